@@ -1,0 +1,1 @@
+"""The robot's program: a synchronous core inside an asyncio shell."""

@@ -1,0 +1,1 @@
+"""From a blank Pi to a running service."""

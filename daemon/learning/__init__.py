@@ -1,0 +1,1 @@
+"""Tuning the places' attention from the outcomes of deliveries."""

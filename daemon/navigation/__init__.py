@@ -1,0 +1,1 @@
+"""From a station to a guarded velocity."""

@@ -1,0 +1,527 @@
+"""The table of typed messages: every topic and every command, in metres, radians and seconds.
+
+Positions are in the map's frame. The JSON Schemas and the reference page are made from this file, so
+the docstrings are written for a dashboard's author.
+"""
+
+from enum import IntEnum, StrEnum
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Meta, Struct
+
+SCHEMA = 1
+
+Name = Annotated[str, Meta(min_length=1, max_length=80)]
+Note = Annotated[str, Meta(max_length=200)]
+Coordinate = Annotated[float, Meta(ge=-1e5, le=1e5)]
+JobId = Annotated[int, Meta(ge=1, le=2**53)]
+Point = tuple[float, float]
+ZoneKind = Literal["keep_out", "slow", "open"]
+Rating = Literal["good", "rough", "far", "wrong"] | Annotated[int, Meta(ge=0, le=100)]
+
+
+class JobState(StrEnum):
+    QUEUED = "queued"
+    FETCHING = "fetching"
+    AWAITING_LOAD = "awaiting_load"
+    DELIVERING = "delivering"
+    AWAITING_RECEIPT = "awaiting_receipt"
+    RETURNING = "returning"
+    AWAITING_UNLOAD = "awaiting_unload"
+    PAUSED = "paused"
+    INTERRUPTED = "interrupted"
+    NEEDS_HELP = "needs_help"
+    DONE = "done"
+    RETURNED = "returned"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+    @property
+    def ended(self) -> bool:
+        return self in (JobState.DONE, JobState.RETURNED, JobState.FAILED, JobState.CANCELLED)
+
+
+class Job(Struct, frozen=True):
+    """A delivery from `source` to `station`, or a plain drive if it has no source."""
+
+    id: int
+    station: str
+    source: str | None = None
+    label: str = ""
+    sender: str = ""
+    state: JobState = JobState.QUEUED
+    reason: str = ""
+    carrying: bool = False
+    resumes_as: JobState | None = None
+    attempts: int = 0
+    created: float = 0.0
+    updated: float = 0.0
+    seconds: float = 0.0
+    metres: float = 0.0
+    miss: float | None = None
+    rating: Rating | None = None
+
+
+class JobEvent(Struct, frozen=True):
+    """One line of a job's story. Cursors count up across jobs and restarts."""
+
+    cursor: int
+    time: float
+    text: str
+    job: Job
+
+
+class StationInfo(Struct, frozen=True):
+    name: str
+    x: float
+    y: float
+    theta: float
+    home: bool
+
+
+class ZoneInfo(Struct, frozen=True):
+    name: str
+    kind: ZoneKind
+    corners: list[Point]
+    speed: float
+
+
+class PlaceInfo(Struct, frozen=True):
+    id: int
+    x: float
+    y: float
+    attention: float
+
+
+class MapVersion(Struct, frozen=True):
+    """What one version of the places changed, and why."""
+
+    version: int
+    time: float
+    places: int
+    note: str
+
+
+class Outcome(Struct, frozen=True):
+    """One point of the learning curves."""
+
+    job: int
+    arrived: bool
+    reward: float
+    seconds: float
+    miss: float | None
+    places: int
+
+
+class Message(Struct, kw_only=True):
+    """`seq` counts per topic and boot. `time` is Unix time; `uptime` never jumps."""
+
+    topic: ClassVar[str]
+    schema: int = SCHEMA
+    boot: str = ""
+    seq: int = 0
+    time: float = 0.0
+    uptime: float = 0.0
+
+
+class PoseMessage(Message):
+    """Where the robot believes it is, after each sweep. Trust it only while `state` is `tracking`."""
+
+    topic = "pose"
+    state: Literal["lost", "unsure", "tracking"]
+    x: float
+    y: float
+    theta: float
+    confidence: float
+    place: int | None
+    map_version: int
+    speed: float
+    turn_rate: float
+
+
+class MapMessage(Message):
+    """The whole map, whenever it changes. `edges` joins places; `track` is the taught line, in pieces."""
+
+    topic = "map"
+    version: int
+    places: list[PlaceInfo]
+    edges: list[tuple[int, int]]
+    track: list[list[Point]]
+    stations: list[StationInfo]
+    zones: list[ZoneInfo]
+
+
+class ScanMessage(Message):
+    """Thinned laser hits in the robot's frame, with the pose that they were seen from."""
+
+    topic = "scan"
+    x: float
+    y: float
+    theta: float
+    points: list[Point]
+
+
+class RouteMessage(Message):
+    """The way being driven, whenever it changes. It is empty between drives."""
+
+    topic = "route"
+    station: str | None
+    places: list[int]
+    path: list[Point]
+
+
+class JobMessage(Message):
+    """Each step of each job. After a gap in `cursor`, ask `job_events` for the rest."""
+
+    topic = "job"
+    cursor: int
+    text: str
+    job: Job
+
+
+class LearningMessage(Message):
+    """The learner's state, its latest outcomes and the latest map versions, whenever they change."""
+
+    topic = "learning"
+    frozen: bool
+    policy: str
+    deliveries: int
+    updates: int
+    outcomes: list[Outcome]
+    versions: list[MapVersion]
+    steering: str
+
+
+class HealthMessage(Message):
+    """The heartbeat: each second, and on any change. `standing` says why the wheels are still."""
+
+    topic = "health"
+    mode: Literal["stopped", "idle", "driving", "by_hand", "practising"]
+    armed: bool
+    teaching: bool
+    standing: str | None
+    localisation: Literal["lost", "unsure", "tracking"]
+    confidence: float
+    place: int | None
+    near: str | None
+    job: int | None
+    carrying: bool
+    battery_volts: float | None
+    battery_percent: int | None
+    charging: bool
+    devices: dict[str, str]
+    warnings: list[str]
+
+
+TOPICS: dict[str, type[Message]] = {
+    message.topic: message
+    for message in (
+        PoseMessage,
+        MapMessage,
+        ScanMessage,
+        RouteMessage,
+        JobMessage,
+        LearningMessage,
+        HealthMessage,
+    )
+}
+
+
+class ErrorCode(StrEnum):
+    BAD_REQUEST = "bad_request"
+    FORBIDDEN = "forbidden"
+    BUSY = "busy"
+    EXPIRED = "expired"
+    NOT_FOUND = "not_found"
+    ALREADY_EXISTS = "already_exists"
+    WRONG_STATE = "wrong_state"
+    UNREACHABLE = "unreachable"
+    LOW_BATTERY = "low_battery"
+    STORAGE = "storage"
+
+
+class Error(Struct, frozen=True):
+    code: ErrorCode
+    message: str
+
+
+class Refusal(Exception):
+    """A command that will not be carried out. It becomes the reply's `error`."""
+
+    def __init__(self, code: ErrorCode, message: str) -> None:
+        super().__init__(message)
+        self.error = Error(code, message)
+
+
+class Reply(Struct, kw_only=True):
+    """Repeats the command's `id`. With `ok` false it has an `error`."""
+
+    id: str
+    ok: bool = True
+    error: Error | None = None
+    boot: str = ""
+    uptime: float = 0.0
+
+
+class JobReply(Reply):
+    job: Job
+
+
+class StatusReply(Reply):
+    health: HealthMessage
+    pose: PoseMessage | None
+
+
+class SnapshotReply(Reply):
+    """`jobs` holds the open jobs and the latest ended ones. Drop messages up to each topic's `seq`."""
+
+    seq: dict[str, int]
+    cursor: int
+    stations: list[StationInfo]
+    zones: list[ZoneInfo]
+    jobs: list[Job]
+    health: HealthMessage
+    pose: PoseMessage | None
+    map: MapMessage
+    route: RouteMessage
+    learning: LearningMessage
+
+
+class JobsReply(Reply):
+    jobs: list[Job]
+
+
+class EventsReply(Reply):
+    events: list[JobEvent]
+
+
+class StoryReply(Reply):
+    job: Job
+    events: list[JobEvent]
+    recordings: list[str]
+
+
+class TaughtReply(Reply):
+    samples: int
+    places: int
+    warnings: list[str]
+
+
+class Right(IntEnum):
+    """Each right includes those before it."""
+
+    WATCH = 1
+    SEND = 2
+    OPERATE = 3
+
+
+class Command(Struct, tag_field="command", kw_only=True, forbid_unknown_fields=True, frozen=True):
+    """The client picks `id`. If `once` is set, repeating an id returns the first reply and does nothing."""
+
+    right: ClassVar[Right] = Right.OPERATE
+    reply: ClassVar[type[Reply]] = Reply
+    once: ClassVar[bool] = True
+    id: Annotated[str, Meta(min_length=1, max_length=128)] = "-"
+
+
+class Query(Command, frozen=True):
+    right = Right.WATCH
+    once = False
+
+
+class HistoryQuery(Query, frozen=True):
+    """Answered from the database, away from the control loop."""
+
+
+class Perishable(Command, frozen=True, kw_only=True):
+    """Can start motion, so it quotes the current `boot` and the `uptime` at which it `expires`."""
+
+    LONGEST_LIFE: ClassVar[float] = 10.0
+    boot: Note
+    expires: float
+
+
+class Snapshot(Query, tag="snapshot", frozen=True):
+    """The whole state. Subscribe first, then ask."""
+
+    reply = SnapshotReply
+
+
+class Status(Query, tag="status", frozen=True):
+    """Health and pose alone."""
+
+    reply = StatusReply
+
+
+class Jobs(HistoryQuery, tag="jobs", frozen=True):
+    """The newest jobs, or those before the job `before`."""
+
+    reply = JobsReply
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 20
+    before: JobId | None = None
+
+
+class JobEvents(HistoryQuery, tag="job_events", frozen=True):
+    """Job events after a cursor, oldest first."""
+
+    reply = EventsReply
+    after: Annotated[int, Meta(ge=0, le=2**53)] = 0
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 200
+
+
+class Explain(HistoryQuery, tag="explain", frozen=True):
+    """One job's story, and the recordings that show it."""
+
+    reply = StoryReply
+    job: JobId
+
+
+class Stop(Command, tag="stop", frozen=True):
+    """Stop, and stay stopped until `resume`. It acts every time it is sent."""
+
+    right = Right.SEND
+    once = False
+
+
+class Resume(Perishable, tag="resume", frozen=True):
+    """Release a stop, arm the robot after a boot, and go on with a paused or interrupted job."""
+
+
+class Drive(Perishable, tag="drive", frozen=True):
+    """Hold the control for 0.2 s. Repeat it ten times a second; the guard still applies."""
+
+    once = False
+    speed: Annotated[float, Meta(ge=-5, le=5)] = 0.0
+    turn_rate: Annotated[float, Meta(ge=-10, le=10)] = 0.0
+
+
+class TeachStart(Command, tag="teach_start", frozen=True):
+    """Start a map, or extend it from where the robot is. `replace` retires the old ground driven over."""
+
+    replace: bool = False
+
+
+class TeachFinish(Command, tag="teach_finish", frozen=True):
+    """Close the loops, save the map, and report its weak stretches."""
+
+    reply = TaughtReply
+
+
+class StationAdd(Command, tag="station_add", frozen=True):
+    """Name the pose at which the robot stands. It waits and is charged at the `home` station."""
+
+    name: Name
+    home: bool = False
+
+
+class StationRename(Command, tag="station_rename", frozen=True):
+    """Give a station another name."""
+
+    name: Name
+    new_name: Name
+
+
+class StationRemove(Command, tag="station_remove", frozen=True):
+    """Forget a station that no open job uses."""
+
+    name: Name
+
+
+class ZoneAdd(Command, tag="zone_add", frozen=True):
+    """Mark a polygon as `keep_out`, as `slow` (at `speed`), or as `open` ground to pass obstacles on."""
+
+    name: Name
+    corners: Annotated[list[tuple[Coordinate, Coordinate]], Meta(min_length=3, max_length=64)]
+    kind: ZoneKind = "keep_out"
+    speed: Annotated[float, Meta(ge=0.05, le=1.2)] = 0.25
+
+
+class ZoneRemove(Command, tag="zone_remove", frozen=True):
+    """Forget a zone."""
+
+    name: Name
+
+
+class Here(Command, tag="here", frozen=True):
+    """Say that the robot stands at a station. It tracks only once its scans agree."""
+
+    station: Name
+
+
+class JobCommand(Command, frozen=True):
+    right = Right.SEND
+    reply = JobReply
+
+
+class Send(JobCommand, tag="send", frozen=True, rename={"source": "from"}):
+    """Queue a delivery, or without `from` a plain drive that ends on arrival."""
+
+    station: Name
+    source: Name | None = None
+    label: Note = ""
+    sender: Note = ""
+
+
+class JobAction(JobCommand, frozen=True):
+    """Without `job`, it means the one in hand."""
+
+    job: JobId | None = None
+
+
+class Loaded(JobAction, tag="loaded", frozen=True):
+    """The load is on board."""
+
+
+class Received(JobAction, tag="received", frozen=True):
+    """The load has been taken off."""
+
+
+class Pause(JobAction, tag="pause", frozen=True):
+    """Hold the job where it is, until `retry` or `resume`."""
+
+
+class Retry(JobAction, tag="retry", frozen=True):
+    """Go on with a job that is paused, interrupted or in need of help, or queue a failed one again."""
+
+
+class Cancel(JobAction, tag="cancel", frozen=True):
+    """Drop a job. A load on board goes back to where it came from."""
+
+
+class Feedback(JobCommand, tag="feedback", frozen=True):
+    """Rate a job that has ended."""
+
+    job: JobId
+    rating: Rating
+
+
+class LearningFreeze(Command, tag="learning_freeze", frozen=True):
+    """Keep the places and the Q-table as they are."""
+
+
+class LearningResume(Command, tag="learning_resume", frozen=True):
+    """Learn again."""
+
+
+class LearningSteering(Command, tag="learning_steering", frozen=True):
+    """Try random moves for `seconds`, only while a person holds the control, and learn steering rules."""
+
+    seconds: Annotated[float, Meta(ge=30, le=3600)] = 600.0
+
+
+class MapRollback(Command, tag="map_rollback", frozen=True):
+    """Bring back the places of an earlier `version`, or without one undo the last change."""
+
+    version: Annotated[int, Meta(ge=1, le=2**53)] | None = None
+
+
+def _tagged(family: type[Command]) -> dict[str, type[Command]]:
+    """The commands proper. A family keeps msgspec's default tag, which is its class's name."""
+    found: dict[str, type[Command]] = {}
+    for member in family.__subclasses__():
+        tag: Any = member.__struct_config__.tag
+        found |= _tagged(member) if tag == member.__name__ else {tag: member}
+    return found
+
+
+COMMANDS = _tagged(Command)

@@ -1,0 +1,69 @@
+"""Everything that an owner can set. The bounds keep every accepted value safe."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from placecell.drivers.settings import DeviceSettings, Section
+
+Port = Annotated[int, Meta(ge=1, le=65535)]
+Seconds = Annotated[float, Meta(gt=0, le=86400)]
+Volts = Annotated[float, Meta(ge=9, le=60)]
+
+
+class DrivingSettings(Section, frozen=True):
+    max_speed: Annotated[float, Meta(ge=0.1, le=1.2)] = 0.8
+    hand_speed: Annotated[float, Meta(ge=0.1, le=0.8)] = 0.4
+    steering: Literal["follower", "rules"] = "follower"
+    method: Literal["placecell", "thesis"] = "placecell"
+
+
+class JobSettings(Section, frozen=True):
+    load_timeout: Seconds = 600.0
+    receive_timeout: Seconds = 600.0
+    go_home_after: Seconds = 120.0
+
+
+class BatterySettings(Section, frozen=True):
+    full_volts: Volts = 25.6
+    empty_volts: Volts = 23.0
+    range_metres: Annotated[float, Meta(ge=100, le=100_000)] = 4000.0
+    """How far it drives from full to empty."""
+
+
+class LearningSettings(Section, frozen=True):
+    enabled: bool = True
+    policy: Literal["shared", "thesis", "blame", "random"] = "shared"
+    attention: Annotated[float, Meta(ge=0.1, le=3)] = 1.0
+    """The attention that newly taught ground starts with."""
+    seed: Annotated[int, Meta(ge=0)] = 0
+
+
+class NetworkSettings(Section, frozen=True):
+    address: str = "127.0.0.1"
+    telemetry_port: Port = 9872
+    command_port: Port = 9873
+    page_port: Port = 9874
+    allowed_origins: tuple[str, ...] = ()
+
+
+class RecordingSettings(Section, frozen=True):
+    enabled: bool = True
+    max_megabytes: Annotated[int, Meta(ge=10)] = 2000
+
+
+class HookSettings(Section, frozen=True):
+    command: tuple[str, ...] = ()
+    url: str | None = None
+
+
+class Settings(DeviceSettings, frozen=True):
+    data: str = "/var/lib/placecell"
+    """The folder for the map, jobs, keys and recordings. A relative one starts at the settings file."""
+    driving: DrivingSettings = DrivingSettings()
+    jobs: JobSettings = JobSettings()
+    battery: BatterySettings = BatterySettings()
+    learning: LearningSettings = LearningSettings()
+    network: NetworkSettings = NetworkSettings()
+    recording: RecordingSettings = RecordingSettings()
+    hook: HookSettings = HookSettings()

@@ -1,0 +1,1 @@
+"""Everything that touches a port, a socket, a file or a clock."""

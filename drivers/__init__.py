@@ -1,0 +1,1 @@
+"""Devices' bytes to readings and back. The codecs know no ports or clocks."""

@@ -1,0 +1,1 @@
+"""The wheels: ARCOS or ARIA, behind a lease."""

@@ -1,0 +1,1 @@
+"""I2C compasses."""

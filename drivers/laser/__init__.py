@@ -1,0 +1,1 @@
+"""Hokuyo lasers over SCIP 2.0."""

@@ -1,0 +1,1 @@
+"""Recordings, CARMEN logs and ROS bags: they yield what live devices yield."""

@@ -1,0 +1,1 @@
+"""The simulated building and the truth about it."""

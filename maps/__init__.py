@@ -1,0 +1,1 @@
+"""Place maps: clustering, building, and finding the robot in them."""

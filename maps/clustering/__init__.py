@@ -1,0 +1,1 @@
+"""KFLANN, R-KFLANN and the Q-table. There is no robot in here."""

@@ -1,0 +1,17 @@
+"""What the robot believes about where it is."""
+
+from typing import Literal, NamedTuple
+
+from placecell.drivers.types import Pose
+
+
+class Fix(NamedTuple):
+    state: Literal["lost", "unsure", "tracking"] = "lost"
+    pose: Pose = Pose()
+    """In the map's frame, at the sweep's time. It means nothing while lost."""
+    confidence: float = 0.0
+    place: int | None = None
+    track_id: int | None = None
+    """The nearest taught pose."""
+    reason: str = ""
+    """Why it is not tracking, in words."""

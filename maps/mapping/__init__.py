@@ -1,0 +1,1 @@
+"""From a taught drive to a track."""

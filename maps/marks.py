@@ -1,0 +1,36 @@
+"""What the owner marks on the map. Marks hang on track ids, so they follow the graph when it moves."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from placecell.drivers.types import Floats, Pose
+from placecell.maps.track import Track
+
+
+@dataclass(frozen=True, eq=False)
+class Station:
+    name: str
+    track_id: int
+    offset: Pose
+    """The taught pose, seen from that track pose."""
+    scan: Floats
+    """(n, 2): what the lasers saw from the taught pose, in its frame."""
+    home: bool = False
+
+    def pose(self, track: Track) -> Pose:
+        return track.pose(self.track_id).compose(self.offset)
+
+
+@dataclass(frozen=True, eq=False)
+class Zone:
+    name: str
+    kind: Literal["keep_out", "slow", "open"]
+    """`open` is ground that the robot has not driven but the owner has approved for passing."""
+    track_id: int
+    corners: Floats
+    """(n, 2), seen from that track pose."""
+    speed: float = 0.0
+    """The limit in a slow zone."""
+
+    def polygon(self, track: Track) -> Floats:
+        return track.pose(self.track_id).transform(self.corners)

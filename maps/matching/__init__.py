@@ -1,0 +1,1 @@
+"""Signatures propose; scan matching confirms."""

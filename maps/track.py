@@ -1,0 +1,39 @@
+"""The taught poses and the links really driven between them. Only teaching changes these."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from placecell.drivers.types import Bools, Floats, Ints, Pose
+
+SECTORS = 32
+"""How finely `Track.silent` divides a full turn."""
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """A row's number is its permanent track id, which is also its sample's place in the archive."""
+
+    poses: Floats = field(default_factory=lambda: np.empty((0, 3)))
+    """(n, 3), in the map's frame."""
+    links: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    """(m, 2): poses driven one after the other, and poses where a confirmed loop put two passes on the
+    same ground (under 0.5 m apart, with nothing between them)."""
+    clearance: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    """(n, 2): from the axle's centre to the nearest fixed thing on the left and on the right."""
+    silent: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    """Bit k is set where teaching got mostly no echo from sector k, anticlockwise from the pose's front."""
+    current: Bools = field(default_factory=lambda: np.empty(0, np.bool_))
+    """False once the area has been taught again. Such a pose has no links and no place, but it still
+    moves with the graph, so that what hangs on it stays put."""
+
+    def __len__(self) -> int:
+        return len(self.poses)
+
+    def pose(self, track_id: int) -> Pose:
+        return Pose(*self.poses[track_id].tolist())
+
+    def nearest(self, x: float, y: float) -> int:
+        """The id of the nearest current pose."""
+        distances = np.hypot(self.poses[:, 0] - x, self.poses[:, 1] - y)
+        return int(np.where(self.current, distances, np.inf).argmin())

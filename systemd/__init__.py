@@ -1,0 +1,1 @@
+"""The unit, udev rules and example settings."""
