@@ -1,0 +1,67 @@
+"""What the emulators ask of a world. Firmware is theirs; physics and noise are the world's."""
+
+from typing import NamedTuple, Protocol
+
+from placecell.drivers.types import STILL, Floats, Ints, Pose, Twist
+
+
+class Measure(Protocol):
+    def __call__(self, start_time: float, beam_period: float, angles: Floats, /) -> Ints:
+        """Millimetres, or a code under 20, for each angle from the laser's own front.
+
+        Beam `i` left at `start_time + i * beam_period`. The call comes once the last beam has left.
+        """
+
+
+class Ramps(NamedTuple):
+    """How briskly the firmware changes speed, in m/s² and rad/s²."""
+
+    acceleration: float = 0.3
+    deceleration: float = 0.6
+    turn_acceleration: float = 1.0
+    turn_deceleration: float = 1.7
+
+
+class BodyState(NamedTuple):
+    odometry: Pose = Pose()
+    """What the encoders add up to, errors included, never wrapped or zeroed."""
+    twist: Twist = STILL
+    front_bumper: bool = False
+    rear_bumper: bool = False
+    stalled: bool = False
+    battery_volts: float = 25.2
+    charging: bool = False
+
+
+class Body(Protocol):
+    def drive(self, now: float, twist: Twist, ramps: Ramps, /) -> None:
+        """From `now` on, approach `twist`. The firmware's caps and its delay are already in it."""
+
+    def sense(self, now: float, /) -> BodyState: ...
+
+    def ping(self, now: float, mount: Pose, /) -> float:
+        """The range in metres from a sonar disc at `mount` on the robot, infinite without an echo."""
+
+
+class Magnetism(Protocol):
+    def __call__(self, now: float, /) -> tuple[float, float, float]:
+        """The field at the compass in µT (x ahead, y left, z up), with the robot's own iron in it.
+
+        Facing magnetic north in a clean field gives (+, 0); after a quarter turn to the left, (0, -).
+        """
+
+
+class SerialDevice(Protocol):
+    """An emulator, as its cable's owner sees it."""
+
+    @property
+    def next_due(self) -> float:
+        """When `advance` next has something to do; infinite if nothing. `receive` and faults change it."""
+
+    def receive(self, now: float, data: bytes) -> None: ...
+
+    def advance(self, now: float) -> bytes:
+        """What the device has sent since the last call."""
+
+    def set_host_baud(self, baud: int) -> None:
+        """The host's end of the line changed its rate. At the wrong one, each side hears noise."""
