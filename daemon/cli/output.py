@@ -1,0 +1,82 @@
+"""What every command shares: the usual flags, tables, JSON and progress.
+
+`rich` is imported where it is used, so that `placecell stop` does not wait for it.
+"""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+from cyclopts import Parameter
+
+Item = TypeVar("Item")
+
+Json = Annotated[bool, Parameter(help="Print JSON, for a program to read.")]
+Config = Annotated[
+    Path | None, Parameter(help="The settings file. Default: $PLACECELL_CONFIG, then the usual places.")
+]
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(value: object) -> str:
+    """One line that cannot command the terminal, whoever wrote the text in it."""
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    return _CONTROLS.sub(lambda control: repr(control[0])[1:-1], str(value))
+
+
+def print_json(value: object) -> None:
+    """One line. It takes structs, dataclasses, paths and numpy values as well as JSON's own types."""
+    encoded = msgspec.json.encode(value, enc_hook=lambda it: str(it) if isinstance(it, Path) else it.tolist())
+    print(encoded.decode(), flush=True)
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Aligned columns, one line a row."""
+    _print_columns([headings, *rows])
+
+
+def print_fields(fields: Mapping[str, object]) -> None:
+    """One line for each name and its value."""
+    _print_columns(list(fields.items()))
+
+
+def report(fields: Mapping[str, object], json: bool) -> None:
+    """A flat result, for a person or for a program."""
+    if json:
+        print_json(fields)
+    else:
+        print_fields({name.replace("_", " "): value for name, value in fields.items()})
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    """The items, with a bar on standard error while that is a terminal."""
+    if not sys.stderr.isatty():
+        return iter(items)
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    return iter(track(items, escape(description), total=total, console=console, transient=True))
+
+
+def _print_columns(rows: Sequence[Sequence[object]]) -> None:
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(set_cell_size, line, widths)).rstrip())
