@@ -1,0 +1,17 @@
+"""`placecell bench`. Each benchmark is loaded only when it is asked for."""
+
+from cyclopts import App
+
+BENCHMARKS = {
+    "uci": "R-KFLANN on the UCI tables, beside its controls.",
+    "room": "The thesis's room experiment, through the daemon and the rig.",
+    "building": "Deliveries among people on real floors.",
+    "learning": "What learning gains on real floors, beside its controls.",
+    "rules": "Nested clustering, alone and steering the robot.",
+    "mapping": "Mapping and localising on real logs, beside the installed peers.",
+    "speed": "Each feature's time through each interface.",
+}
+
+bench = App(name="bench", help="Measure every figure in the docs, with controls and peers.")
+for name, summary in BENCHMARKS.items():
+    bench.command(f"placecell.hil.bench.{name}:{name}", name=name, help=summary)

@@ -1,0 +1,17 @@
+"""Where the benchmarks find the public data sets."""
+
+import os
+from pathlib import Path
+
+from placecell.drivers.errors import PlacecellError
+
+
+def data_folder(given: Path | None) -> Path:
+    """The folder that holds `floors/`, `logs/` and `uci/`. Its parent is accepted too."""
+    root = given or os.environ.get("PLACECELL_DATA")
+    if not root:
+        raise PlacecellError("This benchmark needs the public data. Give --data or set PLACECELL_DATA.")
+    folder = Path(root)
+    if not folder.is_dir():
+        raise PlacecellError(f"The data folder {folder} does not exist.")
+    return folder / "data" if (folder / "data").is_dir() else folder
