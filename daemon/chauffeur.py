@@ -1,0 +1,92 @@
+"""Knows where the robot is, and keeps the pilot on the dispatcher's goal."""
+
+import msgspec
+
+from placecell.daemon.atlas import Atlas
+from placecell.daemon.events import SaveValue
+from placecell.daemon.jobs.dispatcher import Goal
+from placecell.daemon.navigation.pilot import Pilot
+from placecell.daemon.outbox import Outbox
+from placecell.daemon.protocol import RouteMessage
+from placecell.daemon.settings import DrivingSettings
+from placecell.daemon.telemetry import rounded
+from placecell.drivers.types import Pose
+from placecell.maps.fix import Fix
+from placecell.maps.localiser import Localiser
+
+POSE_KEY = "pose"
+WORTH_SAVING = 0.2
+"""Metres or radians from the saved pose. A parked robot writes nothing."""
+NEAR = 3.0
+
+
+class Chauffeur:
+    def __init__(
+        self, out: Outbox, atlas: Atlas, settings: DrivingSettings, saved_pose: bytes | None
+    ) -> None:
+        self.fix = Fix(reason="No scan has come yet.")
+        self.goal: Goal | None = None
+        self.localiser = Localiser(atlas.building)
+        self.pilot = Pilot(settings, atlas.building)
+        self._out, self._atlas = out, atlas
+        self._saved_pose = Pose()
+        if saved_pose and len(atlas.building.track):
+            self._saved_pose = msgspec.json.decode(saved_pose, type=Pose)
+            self.localiser.hint(self._saved_pose)
+        self._shown_route = self.pilot.route
+        out.publish(RouteMessage(None, [], []))
+
+    @property
+    def doubt(self) -> str | None:
+        if self.fix.state == "tracking":
+            return None
+        if not len(self._atlas.building.track):
+            return "It has no map. Teach it the building."
+        return (
+            f"It is {'lost' if self.fix.state == 'lost' else 'unsure where it is'}. {self.fix.reason}".strip()
+        )
+
+    @property
+    def home(self) -> str | None:
+        return self._atlas.home.name if self._atlas.home else None
+
+    def distance(self, origin: str | None, station: str) -> float | None:
+        start = self._atlas.station(origin).track_id if origin else self.fix.track_id
+        if start is None or (origin is None and self.doubt):
+            return 0.0  # The job waits until the robot has found itself.
+        return self.pilot.distance(start, self._atlas.station(station))
+
+    def nearest_station(self) -> str | None:
+        building, here = self._atlas.building, self.fix.pose
+        distances = [(stop.pose(building.track).distance_to(here), stop.name) for stop in building.stations]
+        distance, name = min(distances, default=(NEAR, None))
+        return name if distance < NEAR and not self.doubt else None
+
+    def head_for(self, goal: Goal | None, may_drive: bool) -> None:
+        if goal != self.goal:
+            if self.goal:
+                self.pilot.abort()
+            self.goal = goal if may_drive else None
+            if self.goal:
+                self.pilot.start(self._out.now, self._atlas.station(self.goal.station))
+        route = self.pilot.route if self.goal else None
+        if route is not self._shown_route:
+            self._shown_route = route
+            if route is None or self.goal is None:
+                self._out.publish(RouteMessage(None, [], []))
+            else:
+                self._out.publish(RouteMessage(self.goal.station, list(route.places), rounded(route.path)))
+
+    def start_afresh(self, pose: Pose) -> None:
+        """In a map that has just been taught, up to `pose`."""
+        building = self._atlas.building
+        self.localiser = Localiser(building)
+        self.localiser.adopt(pose)
+        self.fix = Fix("tracking", pose, 1.0, track_id=building.track.nearest(pose.x, pose.y))
+
+    def remember_pose(self) -> None:
+        """For the next start, which tries this pose first."""
+        moved = self.fix.pose.relative_to(self._saved_pose)
+        if not self.doubt and max(map(abs, moved)) > WORTH_SAVING:
+            self._saved_pose = self.fix.pose
+            self._out.emit(SaveValue(POSE_KEY, msgspec.json.encode(tuple(map(float, self.fix.pose)))))

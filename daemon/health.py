@@ -1,0 +1,75 @@
+"""The robot's condition in plain words, above all why it is standing still."""
+
+from typing import Literal
+
+from placecell.daemon.parts import Parts
+from placecell.daemon.protocol import HealthMessage
+from placecell.drivers.types import STILL
+
+HEARTBEAT = 1.0
+UNARMED = "It has not been armed since it started. Resume to arm it."
+
+
+def publish_health(parts: Parts) -> None:
+    """On any change that matters, and otherwise as a heartbeat."""
+    last: HealthMessage | None = parts.out.latest.get("health")
+    health = _health(parts)
+    if last is None or parts.out.uptime - last.uptime >= HEARTBEAT or _essence(health) != _essence(last):
+        parts.out.publish(health)
+
+
+def _health(parts: Parts) -> HealthMessage:
+    fix, job, battery = parts.chauffeur.fix, parts.ledger.in_hand, parts.battery
+    troubles = [parts.storage_trouble, battery.plea if battery.low else None]
+    return HealthMessage(
+        mode=_mode(parts),
+        armed=parts.interlock.armed,
+        teaching=parts.teaching is not None,
+        standing=_standing(parts),
+        localisation=fix.state,
+        confidence=fix.confidence,
+        place=fix.place,
+        near=parts.chauffeur.nearest_station(),
+        job=job.id if job else None,
+        carrying=job is not None and job.carrying,
+        battery_volts=None if battery.volts is None else round(battery.volts, 1),
+        battery_percent=None if battery.charge is None else round(100 * battery.charge),
+        charging=battery.charging,
+        devices=parts.devices.report(parts.out.now),
+        warnings=[*filter(None, troubles), *parts.teaching_warnings],
+    )
+
+
+def _essence(health: HealthMessage) -> tuple[object, ...]:
+    """Without the figures that drift all the time."""
+    state = health.mode, health.armed, health.teaching, health.standing, health.localisation, health.near
+    return *state, health.job, health.carrying, health.charging, health.devices, health.warnings
+
+
+def _mode(parts: Parts) -> Literal["stopped", "idle", "driving", "by_hand", "practising"]:
+    if parts.interlock.latched:
+        return "stopped"
+    if parts.interlock.hand is not None:
+        return "by_hand"
+    if not parts.interlock.armed:
+        return "stopped"
+    return "driving" if parts.chauffeur.goal else "idle"
+
+
+def _standing(parts: Parts) -> str | None:
+    interlock, chauffeur = parts.interlock, parts.chauffeur
+    if interlock.granted != STILL:
+        return None
+    if interlock.halt:
+        return interlock.halt
+    if interlock.hand is not None:
+        return parts.guard_reason or "The control is held, but not pushed."
+    if parts.teaching:
+        return "It is being taught. Hold the control to drive."
+    return (
+        chauffeur.doubt
+        or (None if interlock.armed else UNARMED)
+        or parts.dispatcher.waiting
+        or chauffeur.pilot.waiting
+        or parts.guard_reason
+    )

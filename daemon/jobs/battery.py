@@ -1,0 +1,56 @@
+"""How far the battery will still take the robot, judged by its voltage."""
+
+from placecell.daemon.events import Alert
+from placecell.daemon.outbox import Outbox
+from placecell.daemon.settings import BatterySettings
+from placecell.drivers.types import BaseReading
+
+SMOOTHING = 20.0
+"""Seconds. The voltage dips whenever the motors pull."""
+RESERVE = 0.08
+"""The share of a charge that no job may count on: the robot must last until someone plugs it in."""
+LOW, RECOVERED = 0.2, 0.3
+DETOURS = 1.3
+
+
+class Battery:
+    def __init__(self, out: Outbox, settings: BatterySettings) -> None:
+        self.volts: float | None = None
+        self.charging = False
+        self.low = False
+        self._out, self._settings = out, settings
+        self._read_at = 0.0
+        self._asked = False
+
+    @property
+    def charge(self) -> float | None:
+        if self.volts is None:
+            return None
+        empty, full = self._settings.empty_volts, self._settings.full_volts
+        return max(0.0, min(1.0, (self.volts - empty) / (full - empty)))
+
+    def watch(self, base: BaseReading) -> None:
+        if not base.battery_volts:
+            return
+        # A charger lifts the voltage, so what was read on one side of the plug says nothing of the other.
+        if self.volts is None or base.charging != self.charging:
+            self.volts = base.battery_volts
+        self.volts += (base.battery_volts - self.volts) * min(1.0, (base.time - self._read_at) / SMOOTHING)
+        self.charging, self._read_at = base.charging, base.time
+        self._asked &= not base.charging
+        self.low = not base.charging and (self.charge or 0.0) < (RECOVERED if self.low else LOW)
+        if self.low:
+            self.ask_for_plug()
+
+    def lasts(self, metres: float) -> bool:
+        charge = self.charge
+        return charge is None or (charge - RESERVE) * self._settings.range_metres >= metres * DETOURS
+
+    def ask_for_plug(self) -> None:
+        if not self._asked:
+            self._asked = True
+            self._out.emit(Alert("low_battery", self.plea))
+
+    @property
+    def plea(self) -> str:
+        return f"The battery is at {self.charge or 0:.0%} ({self.volts or 0:.1f} V). Plug the robot in."

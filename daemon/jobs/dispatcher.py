@@ -1,0 +1,254 @@
+"""Decides where the robot should go next. A load on board is never abandoned: it arrives, goes back or asks."""
+
+from typing import Any, NamedTuple, Protocol
+
+from placecell.daemon.events import Alert, Fault
+from placecell.daemon.jobs.battery import Battery
+from placecell.daemon.jobs.ledger import Ledger, stage, wrong_state
+from placecell.daemon.jobs.states import DRIVING, HELD, WAITING
+from placecell.daemon.outbox import Outbox
+from placecell.daemon.protocol import ErrorCode, Job, Refusal, Send
+from placecell.daemon.protocol import JobState as State
+from placecell.daemon.settings import JobSettings
+from placecell.daemon.trips import Trip
+
+ATTEMPTS = 2
+PATIENCE_WHEN_LOST = 30.0
+BATTERY_CHECK = 10.0
+
+
+class Site(Protocol):
+    """What the dispatcher needs to know of the map."""
+
+    @property
+    def home(self) -> str | None: ...
+
+    def distance(self, origin: str | None, station: str) -> float | None:
+        """Along the route from a station, or with None from the robot. None if there is no way."""
+
+
+class Goal(NamedTuple):
+    station: str
+    job: int | None
+    attempt: int
+    """Tells a second drive to the same station from the first."""
+
+
+class Dispatcher:
+    def __init__(
+        self, out: Outbox, settings: JobSettings, ledger: Ledger, battery: Battery, site: Site
+    ) -> None:
+        self.goal: Goal | None = None
+        self._out, self._settings, self._ledger = out, settings, ledger
+        self._battery, self._site = battery, site
+        self._since = self._placed_at = out.now
+        self._battery_check_at = 0.0
+        self._short_of_charge = False
+        self._away_from_home = False
+        self._lost_job: int | None = None
+        if (job := ledger.in_hand) and job.state not in HELD:
+            self._move(job, State.INTERRUPTED, "The daemon restarted in mid-job.")
+
+    @property
+    def waiting(self) -> str | None:
+        """Why the work in hand, or the lack of it, keeps the robot standing."""
+        job = self._ledger.in_hand
+        if job is None:
+            if self.goal:
+                return None
+            return self._battery.plea if self._short_of_charge or self._battery.low else "It has no job."
+        if job.state in HELD:
+            return f"Job {job.id} is on hold. {job.reason} Retry or cancel it."
+        return {
+            State.AWAITING_LOAD: f"Waiting at “{job.source}” to be loaded.",
+            State.AWAITING_RECEIPT: f"Waiting at “{job.station}” for the load to be taken.",
+            State.AWAITING_UNLOAD: f"Waiting at “{job.source}” for the returned load to be taken.",
+        }.get(job.state)
+
+    def send(self, order: Send) -> Job:
+        """`order` names its stations as the map does."""
+        job = Job(0, order.station, order.source, order.label, order.sender)
+        if job.source == job.station:
+            raise Refusal(ErrorCode.BAD_REQUEST, f"“{job.station}” is both the pick-up and the drop-off.")
+        self._check_possible(job)
+        way = f"from “{job.source}” to" if job.source else "to drive to"
+        return self._ledger.add(job, f"Queued {way} “{job.station}”.")
+
+    def loaded(self, job: Job) -> Job:
+        if stage(job) is not State.AWAITING_LOAD:
+            raise wrong_state(job, "it is not waiting to be loaded")
+        return self._move(job, State.DELIVERING, f"Loaded. Driving to “{job.station}”.", carrying=True)
+
+    def received(self, job: Job) -> Job:
+        if stage(job) is State.AWAITING_RECEIPT:
+            return self._move(job, State.DONE, "The load was received.", carrying=False)
+        if not job.carrying:
+            raise wrong_state(job, "it has no load to take")
+        if job.state in DRIVING:
+            raise wrong_state(job, "pause it before you take the load off")
+        return self._move(job, State.RETURNED, "The load was taken off, undelivered.", carrying=False)
+
+    def pause(self, job: Job, why: str = "Paused on request.") -> Job:
+        return self._move(job, State.PAUSED, why)
+
+    def retry(self, job: Job) -> Job:
+        if job.state is State.FAILED:
+            self._check_possible(job)
+            return self._move(job, State.QUEUED, "Queued again.")
+        if job.state in (State.RETURNING, State.AWAITING_UNLOAD):
+            return self._move(job, State.DELIVERING, f"Trying “{job.station}” again.")
+        if job.state not in HELD:
+            raise wrong_state(job, "there is nothing to retry")
+        return self._move(job, stage(job), "Going on.")
+
+    def cancel(self, job: Job) -> Job:
+        if job.state.ended:
+            raise wrong_state(job, "there is nothing to cancel")
+        if not job.carrying:
+            return self._move(job, State.CANCELLED, "Cancelled.")
+        if stage(job) in (State.RETURNING, State.AWAITING_UNLOAD):
+            raise wrong_state(job, "and its load is already going back: take it off and say `received`")
+        return self._take_back(job, "Cancelled.")
+
+    def resume(self) -> None:
+        if (job := self._ledger.in_hand) and job.state in (State.PAUSED, State.INTERRUPTED):
+            self.retry(job)
+
+    def give_way_to_hand(self) -> None:
+        """The robot must not drive off by itself when the person lets go."""
+        self._away_from_home = False
+        if (job := self._ledger.in_hand) is None:
+            self.goal = None
+        elif job.state not in HELD:
+            self.pause(job, "A person took the control.")
+
+    def drive_ended(self, trip: Trip) -> None:
+        goal, job, self.goal = self.goal, self._ledger.in_hand, None
+        if goal is None or job is None:
+            if not trip.arrived:
+                self._out.emit(Alert("needs_help", f"It could not get home. {trip.reason}"))
+            return
+        totals: dict[str, Any] = {
+            "seconds": job.seconds + sum(passage.seconds for passage in trip.passages),
+            "metres": job.metres + sum(passage.metres for passage in trip.passages),
+        }
+        if trip.arrived:
+            self._arrived(job, trip, totals)
+            return
+        self._out.emit(Fault(f"Job {job.id}: {trip.reason}"))
+        if not trip.blocked and job.attempts < ATTEMPTS:
+            self._move(job, job.state, f"{trip.reason} Trying again.", **totals)
+        elif job.state is State.RETURNING:
+            self._hold_and_ask(job, f"It cannot take the load back. {trip.reason}", **totals)
+        else:
+            self._give_up(job, trip.reason, **totals)
+
+    def advance(self, free: bool, lost: str | None) -> None:
+        """`free`: it could set off now. `lost`: why it cannot place itself, if that alone holds it."""
+        now, job = self._out.now, self._ledger.in_hand
+        if not lost:
+            self._placed_at = now
+        if job is None:
+            if free:
+                self._start_something()
+        elif job.state in WAITING:
+            self._watch_wait(job)
+        elif job.state in DRIVING and now - self._placed_at > PATIENCE_WHEN_LOST:
+            self._hold_and_ask(job, f"{lost} Drive it to a station and say `here`.")
+            self._lost_job = job.id
+        elif free and job.id == self._lost_job:
+            self._move(job, stage(job), "It has found itself. Going on.")
+
+    def _start_something(self) -> None:
+        now, home = self._out.now, self._site.home
+        job = next(iter(self._ledger.queue.values()), None)
+        if job is None:
+            self._short_of_charge = False
+        elif not self._short_of_charge or now >= self._battery_check_at:
+            self._battery_check_at = now + BATTERY_CHECK
+            self._short_of_charge = not self._battery.lasts(self._metres_needed(job))
+            if not self._short_of_charge:
+                first = State.FETCHING if job.source else State.DELIVERING
+                self._move(job, first, f"Driving to “{job.source or job.station}”.")
+                return
+            self._battery.ask_for_plug()
+        rested = now - self._since >= self._settings.go_home_after
+        if home and self._away_from_home and (rested or self._battery.low or self._short_of_charge):
+            self._away_from_home, self.goal = False, Goal(home, None, 0)
+
+    def _watch_wait(self, job: Job) -> None:
+        now, loading = self._out.now, job.state is State.AWAITING_LOAD
+        limit = self._settings.load_timeout if loading else self._settings.receive_timeout
+        if now - self._since >= limit:
+            reason = f"Nobody {'loaded it' if loading else 'took the load'} within {limit:.0f} s."
+        elif now >= self._battery_check_at and job.state is not State.AWAITING_UNLOAD:
+            self._battery_check_at = now + BATTERY_CHECK
+            if self._battery.charging or self._battery.lasts(self._metres_needed(job)):
+                return
+            reason = "The battery is too low to wait any longer."
+        else:
+            return
+        if job.state is State.AWAITING_UNLOAD:
+            self._hold_and_ask(job, reason)
+        else:
+            self._give_up(job, reason)
+
+    def _arrived(self, job: Job, trip: Trip, totals: dict[str, Any]) -> None:
+        if job.state is State.DELIVERING:
+            state, totals["miss"] = State.AWAITING_RECEIPT if job.carrying else State.DONE, trip.miss
+        else:
+            state = State.AWAITING_LOAD if job.state is State.FETCHING else State.AWAITING_UNLOAD
+        how_near = "" if trip.miss is None else f", {trip.miss * 100:.0f} cm from the taught spot"
+        text = f"Arrived at “{trip.station}”{how_near}."
+        self._out.emit(Alert("arrived", text, self._move(job, state, text, **totals)))
+
+    def _give_up(self, job: Job, reason: str, **changes: Any) -> None:
+        if job.carrying:
+            job = self._take_back(job, reason, **changes)
+        else:
+            job = self._move(job, State.FAILED, reason, reason=reason, **changes)
+        self._out.emit(Alert("failed", reason, job))
+
+    def _take_back(self, job: Job, reason: str, **changes: Any) -> Job:
+        text = f"{reason} Taking the load back to “{job.source}”."
+        return self._move(job, State.RETURNING, text, reason=reason, **changes)
+
+    def _hold_and_ask(self, job: Job, reason: str, **changes: Any) -> None:
+        self._out.emit(Alert("needs_help", reason, self._move(job, State.NEEDS_HELP, reason, **changes)))
+
+    def _move(self, job: Job, state: State, text: str, **changes: Any) -> Job:
+        going_back = state in (State.RETURNING, State.AWAITING_UNLOAD, State.RETURNED)
+        changes.setdefault("reason", text if state in HELD else job.reason if going_back else "")
+        if state in DRIVING:
+            changes["attempts"] = job.attempts + 1 if state is job.state else 1
+        was_in_hand = job is self._ledger.in_hand
+        job = self._ledger.move(job, state, text, **changes)
+        if was_in_hand or job is self._ledger.in_hand:
+            self._since = self._placed_at = self._out.now
+            self._lost_job = None
+            self._away_from_home = not (state is State.DONE and job.station == self._site.home)
+            destination = job.station if state is State.DELIVERING else job.source
+            driving = destination is not None and state in DRIVING
+            self.goal = Goal(str(destination), job.id, self._ledger.cursor) if driving else None
+        return job
+
+    def _check_possible(self, job: Job) -> None:
+        for origin, station in ((None, job.source or job.station), (job.source, job.station)):
+            if self._site.distance(origin, station) is None:
+                start = f"“{origin}”" if origin else "here"
+                raise Refusal(
+                    ErrorCode.UNREACHABLE,
+                    f"No taught way that the robot fits through leads from {start} to “{station}”. Teach one.",
+                )
+        if not self._battery.charging and not self._battery.lasts(self._metres_needed(job)):
+            self._battery.ask_for_plug()
+            raise Refusal(ErrorCode.LOW_BATTERY, f"It could not finish that job. {self._battery.plea}")
+
+    def _metres_needed(self, job: Job) -> float:
+        """To the end of the job's worst case, in which the load comes back, and then home."""
+        stops = [job.source] if job.state is State.AWAITING_RECEIPT else [job.source, job.station, job.source]
+        metres, origin = 0.0, None
+        for station in filter(None, [*stops, self._site.home]):
+            metres += self._site.distance(origin, station) or 0.0
+            origin = station
+        return metres

@@ -1,0 +1,46 @@
+"""The core's parts, put together from the settings and from what was stored."""
+
+from placecell.daemon.atlas import Atlas
+from placecell.daemon.chauffeur import POSE_KEY, Chauffeur
+from placecell.daemon.events import Stored
+from placecell.daemon.interlock import Interlock
+from placecell.daemon.jobs.battery import Battery
+from placecell.daemon.jobs.dispatcher import Dispatcher
+from placecell.daemon.jobs.ledger import Ledger
+from placecell.daemon.learning.learner import Learner
+from placecell.daemon.outbox import Outbox
+from placecell.daemon.settings import Settings
+from placecell.daemon.teaching import Teaching
+from placecell.daemon.tuning import LEARNER_KEY, Tuning
+from placecell.drivers.devices import Devices
+from placecell.drivers.types import Sweep
+
+
+class Parts:
+    def __init__(self, settings: Settings, stored: Stored, out: Outbox) -> None:
+        self.settings, self.out = settings, out
+        self.devices = Devices(settings)
+        self.interlock = Interlock(out, settings.driving.hand_speed)
+        self.atlas = Atlas(out, stored.building)
+        self.chauffeur = Chauffeur(out, self.atlas, settings.driving, stored.values.get(POSE_KEY))
+        self.battery = Battery(out, settings.battery)
+        self.ledger = Ledger(out, stored.jobs, stored.cursor)
+        self.dispatcher = Dispatcher(out, settings.jobs, self.ledger, self.battery, self.chauffeur)
+        learner = Learner(settings.learning, settings.driving.max_speed, stored.values.get(LEARNER_KEY))
+        self.tuning = Tuning(out, self.atlas, learner)
+        self.teaching: Teaching | None = None
+        self.sweep: Sweep | None = None
+        self.guard_reason: str | None = None
+        self.storage_trouble: str | None = None
+        self.teaching_warnings: list[str] = []
+
+    @property
+    def supervised(self) -> bool:
+        """A person is in charge, so no job may move the robot."""
+        return self.teaching is not None or self.interlock.hand is not None
+
+    @property
+    def free(self) -> bool:
+        """It may drive by itself."""
+        interlock = self.interlock
+        return interlock.armed and not (interlock.halt or self.supervised or self.chauffeur.doubt)

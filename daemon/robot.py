@@ -1,0 +1,196 @@
+"""The synchronous core: `step(event) -> effects`. It owns no port, clock or file, and holds only wiring.
+
+One path leads to the wheels: bytes, sweep, fix, route, wish, guard, interlock, grant.
+"""
+
+from placecell.daemon import telemetry
+from placecell.daemon.commands import Later, carry_out
+from placecell.daemon.events import (
+    Activity,
+    Alert,
+    Asked,
+    CoreEvent,
+    Effect,
+    StorageChanged,
+    Stored,
+    Tick,
+    WorkDone,
+)
+from placecell.daemon.health import UNARMED, publish_health
+from placecell.daemon.interlock import HAND_TURN_RATE
+from placecell.daemon.outbox import Outbox
+from placecell.daemon.parts import Parts
+from placecell.daemon.protocol import Command, Drive, Query, Refusal
+from placecell.daemon.settings import Settings
+from placecell.drivers.ports import DeviceEvent, LeaseExpired
+from placecell.drivers.types import STILL, BaseReading, Sweep, Twist
+from placecell.maps.building import Building
+from placecell.maps.fix import Fix
+
+SCAN_INTERVAL = 0.18
+
+
+class Robot:
+    def __init__(self, settings: Settings, stored: Stored, boot: str, now: float, wall_time: float) -> None:
+        self._out = Outbox(boot, now, wall_time)
+        self.parts = Parts(settings, stored, self._out)
+        self._base: BaseReading | None = None
+        self._shown = self._driven = stored.building
+        self._shown_learning: object = None
+        self._scan_shown_at = now
+        self._activity = Activity(None)
+        self.parts.interlock.watch_devices(self.parts.devices.fault(now))
+        self._out.publish(telemetry.map_message(self.building))
+        self._tell_changes()
+        if stored.building.stations:
+            self._out.emit(Alert("waiting", UNARMED, self.parts.ledger.in_hand))
+
+    @property
+    def building(self) -> Building:
+        return self.parts.atlas.building
+
+    def step(self, event: CoreEvent) -> list[Effect]:
+        parts, out = self.parts, self._out
+        out.now = max(out.now, event.time)
+        match event:
+            case Tick():
+                self._tick(event)
+            case Asked():
+                self._obey(event.command)
+            case WorkDone():
+                self._take_work(event)
+            case StorageChanged():
+                parts.storage_trouble = event.trouble
+                if event.trouble:  # What it did from here on would be forgotten, a load on board included.
+                    parts.interlock.latch(event.trouble)
+            case _:
+                self._listen(event)
+        self._enforce()
+        return out.drain()
+
+    def _listen(self, event: DeviceEvent) -> None:
+        parts = self.parts
+        if isinstance(event, LeaseExpired):
+            parts.interlock.latch("The control loop fell behind, so the base stopped itself.")
+        produced = parts.devices.handle(event)
+        base = parts.devices.base
+        if base is not None and base is not self._base:
+            self._base = base
+            parts.interlock.watch_base(base)
+            parts.battery.watch(base)
+        parts.interlock.watch_devices(parts.devices.fault(self._out.now))
+        for item in produced:
+            if isinstance(item, Sweep):
+                self._see(item)
+            else:
+                self._out.emit(item)
+
+    def _see(self, sweep: Sweep) -> None:
+        parts, out, chauffeur = self.parts, self._out, self.parts.chauffeur
+        base, chassis = parts.devices.base, parts.devices.chassis
+        parts.sweep = sweep
+        if parts.teaching:
+            parts.teaching.add(sweep)
+            chauffeur.fix = Fix("tracking", parts.teaching.pose, 1.0)
+        elif len(self.building.track):
+            chauffeur.fix = chauffeur.localiser.update(sweep)
+        if base and chassis:
+            chauffeur.pilot.observe(sweep, base, parts.devices.take_sonar(), chassis, chauffeur.fix)
+            self._drive()
+        out.publish(
+            telemetry.pose_message(chauffeur.fix, base.twist if base else STILL, self.building.version)
+        )
+        if out.now - self._scan_shown_at >= SCAN_INTERVAL:
+            self._scan_shown_at = out.now
+            out.publish(telemetry.scan_message(chauffeur.fix.pose, sweep))
+
+    def _drive(self) -> None:
+        parts, now, chauffeur = self.parts, self._out.now, self.parts.chauffeur
+        if stick := parts.devices.stick(now):
+            top_speed = parts.settings.driving.hand_speed
+            parts.interlock.hold(Twist(stick.forward * top_speed, stick.left * HAND_TURN_RATE))
+        hand = parts.interlock.hand
+        if hand is not None:
+            parts.dispatcher.give_way_to_hand()
+        chauffeur.head_for(parts.dispatcher.goal, parts.free)
+        wish = hand or STILL
+        if chauffeur.goal and parts.free:
+            wish = chauffeur.pilot.steer(now)
+        elif chauffeur.goal:
+            chauffeur.pilot.hold(now)
+        twist, parts.guard_reason = chauffeur.pilot.guard(now, wish, hand is not None)
+        parts.interlock.grant(twist)
+        if chauffeur.goal and (trip := chauffeur.pilot.take_trip()):
+            if chauffeur.goal.job is not None:
+                parts.tuning.record(chauffeur.goal.job, trip)
+            chauffeur.goal = None
+            parts.dispatcher.drive_ended(trip)
+
+    def _enforce(self) -> None:
+        parts = self.parts
+        if parts.interlock.granted != STILL:
+            on_its_way = parts.dispatcher.goal is not None and parts.free
+            parts.interlock.enforce(parts.interlock.hand is not None or on_its_way)
+
+    def _tick(self, tick: Tick) -> None:
+        parts, out, interlock = self.parts, self._out, self.parts.interlock
+        out.set_wall_time(tick.wall_time)
+        for action in parts.devices.tick(out.now):
+            out.emit(action)
+        interlock.watch_devices(parts.devices.fault(out.now))
+        if not (parts.teaching or parts.dispatcher.goal):
+            if parts.ledger.in_hand is None:
+                parts.tuning.between_jobs()
+            if self._base and self._base.twist == STILL:
+                parts.chauffeur.remember_pose()
+        could_go = interlock.armed and not interlock.halt
+        free = parts.free and not parts.tuning.worth_waiting_for
+        parts.dispatcher.advance(free, parts.chauffeur.doubt if could_go else None)
+        self._tell_changes()
+
+    def _obey(self, command: Command) -> None:
+        try:
+            outcome = carry_out(self.parts, command)
+        except Refusal as refusal:
+            self._out.answer(command, refusal)
+            return
+        if not isinstance(command, Query | Drive):
+            self._tell_changes()
+        if not isinstance(outcome, Later):
+            self._out.answer(command, outcome)
+
+    def _take_work(self, done: WorkDone) -> None:
+        parts = self.parts
+        parts.tuning.work_done(done.ticket, done.result)
+        if teaching := parts.teaching:
+            teaching.work_done(done.ticket, done.result)
+            if teaching.warnings is not None and parts.sweep:
+                parts.teaching, parts.teaching_warnings = None, teaching.warnings
+                parts.chauffeur.start_afresh(teaching.pose_in_finished_map(parts.sweep.odometry))
+        self._tell_changes()
+
+    def _tell_changes(self) -> None:
+        """Pass a new map to those who use it, and publish whatever else is news."""
+        parts, out, building = self.parts, self._out, self.building
+        # While teaching only the guard reads the map, and only for its zones.
+        if building is not self._driven and (not parts.teaching or building.zones or self._driven.zones):
+            self._driven = building
+            parts.chauffeur.pilot.use(building)
+            if not parts.teaching:
+                parts.chauffeur.localiser.use(building)
+        if building is not self._shown:
+            self._shown = building
+            out.publish(telemetry.map_message(building))
+        if (learning := (parts.tuning.changes, building.history[-1:])) != self._shown_learning:
+            self._shown_learning = learning
+            policy = parts.settings.learning.policy
+            out.publish(telemetry.learning_message(parts.tuning.learner, policy, building, ""))
+        self._enforce()
+        publish_health(parts)
+        job = parts.ledger.in_hand if parts.dispatcher.goal else None
+        activity = (
+            Activity("teaching") if parts.teaching else Activity("job", job.id) if job else Activity(None)
+        )
+        if activity != self._activity:
+            self._activity = activity
+            out.emit(activity)
