@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from placecell.daemon.atlas import Atlas
 from placecell.daemon.navigation.survey import teaching_warnings
@@ -23,6 +23,12 @@ class _Naming(NamedTuple):
     scan: Floats
 
 
+class _Work(NamedTuple):
+    ticket: int
+    kind: Literal["draft", "finish", "mapper"]
+    namings: tuple[_Naming, ...] = ()
+
+
 class Teaching:
     def __init__(self, out: Outbox, atlas: Atlas, mapper: Mapper, outline: Outline) -> None:
         self.pose = Pose()
@@ -36,7 +42,7 @@ class Teaching:
         self._namings: list[_Naming] = []
         self._finish: TeachFinish | None = None
         self._last_id = 0
-        self._work: tuple[int, Callable[[Any], None]] | None = None
+        self._work: _Work | None = None
 
     def add(self, sweep: Sweep) -> None:
         if self._finish is None:
@@ -60,11 +66,17 @@ class Teaching:
         moved_since = odometry.relative_to(self._sweep.odometry)
         return self._atlas.building.track.pose(self._last_id).compose(moved_since)
 
-    def work_done(self, ticket: int, result: object) -> None:
-        if self._work and self._work[0] == ticket:
-            (_, accept), self._work = self._work, None
-            accept(result)
-            self._start_work()
+    def work_done(self, ticket: int, result: Any) -> None:
+        if self._work is None or self._work.ticket != ticket:
+            return
+        work, self._work = self._work, None
+        if work.kind == "draft":
+            self._accept_draft(work.namings, result)
+        elif work.kind == "finish":
+            self._accept_finished(result)
+        else:
+            self._mapper.accept(result)
+        self._start_work()
 
     def _open_sweep(self) -> Sweep:
         if self._finish:
@@ -79,16 +91,16 @@ class Teaching:
         samples, now = len(self._mapper), self._out.now
         draft_due = now - self._drafted_at >= max(1.0, samples / SAMPLES_PER_DRAFT_SECOND)
         if self._namings or (draft_due and samples > self._drafted and not self._finish):
-            namings, self._namings = self._namings, []
+            namings, self._namings = tuple(self._namings), []
             self._drafted, self._drafted_at = samples, now
-            self._work = self._out.start(self._mapper.draft()), partial(self._accept_draft, namings)
+            self._work = _Work(self._out.start(self._mapper.draft()), "draft", namings)
         elif self._finish:
             task = partial(_finish_and_survey, self._mapper.finish(), self._atlas.building, self._outline)
-            self._work = self._out.start(task), self._accept_finished
+            self._work = _Work(self._out.start(task), "finish")
         elif due := self._mapper.take_task():
-            self._work = self._out.start(due), self._mapper.accept
+            self._work = _Work(self._out.start(due), "mapper")
 
-    def _accept_draft(self, namings: list[_Naming], ground: Building) -> None:
+    def _accept_draft(self, namings: tuple[_Naming, ...], ground: Building) -> None:
         atlas = self._atlas
         atlas.building = atlas.versioned(ground, self._version, "Teaching, not finished.")
         for command, track_id, scan in namings:

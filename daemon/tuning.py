@@ -1,4 +1,4 @@
-"""Changes to the places, by the learner or by a rollback. They are worked out aside and applied between jobs."""
+"""Changes to the places, by the learner or a rollback: worked out aside, and applied between jobs."""
 
 from functools import partial
 from typing import cast

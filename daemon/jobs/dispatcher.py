@@ -1,4 +1,4 @@
-"""Decides where the robot should go next. A load on board is never abandoned: it arrives, goes back or asks."""
+"""Decides where the robot goes next. A load is never abandoned: it arrives, goes back, or the robot asks."""
 
 from typing import Any, NamedTuple, Protocol
 
@@ -238,7 +238,7 @@ class Dispatcher:
                 start = f"“{origin}”" if origin else "here"
                 raise Refusal(
                     ErrorCode.UNREACHABLE,
-                    f"No taught way that the robot fits through leads from {start} to “{station}”. Teach one.",
+                    f"No taught way wide enough for the robot leads from {start} to “{station}”. Teach one.",
                 )
         if not self._battery.charging and not self._battery.lasts(self._metres_needed(job)):
             self._battery.ask_for_plug()
