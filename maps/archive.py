@@ -2,20 +2,21 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 from placecell.drivers.types import Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    points: NDArray[np.float32]
-    """(n, 2): thinned hits in the track pose's frame, in beam order, less those on passers-by."""
+    surface: Floats
+    """(n, 4), from `matching.surfaces`: in the track pose's frame, in beam order, less passers-by."""
     signature: Floats
     """From `matching.signatures`, in the track pose's frame."""
     heading: float | None = None
     """The compass's hint, as in `Sweep.heading`."""
+
+    @property
+    def points(self) -> Floats:
+        return self.surface[:, :2]
 
 
 Archive = tuple[Sample, ...]
