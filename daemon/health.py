@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import astuple
+
 from placecell.daemon.parts import Parts
 from placecell.daemon.protocol import HealthMessage
 from placecell.drivers.types import STILL
@@ -15,6 +17,9 @@ def publish_health(parts: Parts) -> None:
     last: HealthMessage | None = parts.out.latest.get("health")
     health = _health(parts)
     if last is None or parts.out.uptime - last.uptime >= HEARTBEAT or _essence(health) != _essence(last):
+        health.latest = {topic: seq for topic, seq in parts.out.seq.items() if topic != health.topic}
+        if chassis := parts.devices.chassis:
+            health.outline = astuple(chassis.outline)
         parts.out.publish(health)
 
 

@@ -211,6 +211,10 @@ class HealthMessage(Message):
     charging: bool
     devices: dict[str, str]
     warnings: list[str]
+    outline: tuple[float, float, float] | None = None
+    """The body's front, rear and half width, from the axle's centre."""
+    latest: dict[str, int] = {}
+    """Each other topic's `seq`, by which a subscriber can tell that it missed a topic's last message."""
 
 
 TOPICS: dict[str, type[Message]] = {
@@ -301,6 +305,18 @@ class StoryReply(Reply):
     recordings: list[str]
 
 
+class WallsReply(Reply):
+    """A grey picture, north up: 0 is wall, 254 floor, 205 unseen. It is empty before teaching.
+
+    `x`, `y` is its lower left corner, and `cell` a pixel's side.
+    """
+
+    cell: float
+    x: float
+    y: float
+    png: bytes
+
+
 class TaughtReply(Reply):
     samples: int
     places: int
@@ -351,6 +367,12 @@ class Status(Query, tag="status", frozen=True):
     """Health and pose alone."""
 
     reply = StatusReply
+
+
+class Walls(Query, tag="walls", frozen=True):
+    """The walls and floor seen in teaching. Ask again after a `map` message."""
+
+    reply = WallsReply
 
 
 class Jobs(HistoryQuery, tag="jobs", frozen=True):

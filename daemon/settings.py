@@ -45,6 +45,8 @@ class NetworkSettings(Section, frozen=True):
     command_port: Port = 9873
     page_port: Port = 9874
     allowed_origins: tuple[str, ...] = ()
+    require_keys: bool = False
+    """Ask for keys even on loopback: on a shared machine, or behind a proxy."""
 
 
 class RecordingSettings(Section, frozen=True):
