@@ -17,8 +17,7 @@ ACTION_BINS = 8
 FEWEST_GOOD = 8
 MOST_CONDITIONS = 3
 DEEPEST = 4
-SIGNIFICANT_ERRORS = 5.0
-"""The situation is chosen on the same experiences, which flatters it: at 4, pure noise yields rules."""
+SIGNIFICANT_ERRORS = 4.0
 
 
 def enhance(sensors: int, periods: Mapping[int, float]) -> list[Coordinate]:
@@ -152,6 +151,10 @@ def _action_classes(commands: Floats, good: Bools) -> Iterator[Bools]:
     for first, end in (np.flatnonzero(np.diff(rich)) + 1).reshape(-1, 2):
         members = (bins >= first) & (bins < end)
         good_commands = commands[members & good]
+        # Tested before any situation is chosen, since choosing one flatters even pure noise.
+        expected = members.sum() * good.mean()
+        if len(good_commands) < max(FEWEST_GOOD, expected + SIGNIFICANT_ERRORS * math.sqrt(expected)):
+            continue
         # When exploration moves one actuator at a time, leaving this one alone looks like a cause.
-        if len(good_commands) >= FEWEST_GOOD and abs(good_commands.mean()) >= 0.1 * commands.std():
+        if abs(good_commands.mean()) >= 0.1 * commands.std():
             yield members

@@ -45,7 +45,7 @@ class NestedClustering:
         self._obstacle = "it has had no experiences"
 
     def fit(self, before: ArrayLike, actions: ArrayLike, after: ArrayLike) -> Self:
-        """Learn from these experiences alone. Each row is the sensors, an action, and the sensors after it."""
+        """Learn from these experiences alone. A row is the sensors, an action, and the sensors after."""
         tables = _experiences(before, actions, after)
         self.sensor_names_ = _names(self.sensors, before, tables[0], "sensor")
         self.actuator_names_ = _names(self.actuators, actions, tables[1], "actuator")
@@ -91,8 +91,8 @@ class NestedClustering:
         rows, sensors = before.shape
         if sensors > MOST_SENSORS or rows * sensors**2 > MOST_VALUES:
             raise ValueError(
-                f"{rows} experiences of {sensors} sensors are too many: the limits are {MOST_SENSORS} sensors "
-                f"and {MOST_VALUES:,} for experiences times sensors squared."
+                f"{rows} experiences of {sensors} sensors are too many: the limits are "
+                f"{MOST_SENSORS} sensors and {MOST_VALUES:,} for experiences times sensors squared."
             )
         periods = {self._column(sensor): period for sensor, period in (self.periods or {}).items()}
         if not all(0 < period < math.inf for period in periods.values()) or not math.isfinite(

@@ -42,6 +42,10 @@ class Condition(Struct, frozen=True):
         offset: float = self.coordinate.wrap(self.coordinate.read(sensors) - self.middle)
         return max(0.0, abs(offset) - self.half_width) / self.spread
 
+    def text(self, sensors: Sequence[str]) -> str:
+        low, high = self.middle - self.half_width, self.middle + self.half_width
+        return f"{self.coordinate.name(sensors)} is in [{low:.3g}, {high:.3g}]"
+
 
 class Rule(Struct, frozen=True):
     """Under all its conditions, setting one actuator to `command` nears the goal by `goodness`."""
@@ -88,13 +92,10 @@ class Goal(Struct, frozen=True):
     def lines(self, sensors: Sequence[str], actuators: Sequence[str], indent: str = "") -> Iterator[str]:
         yield f"{indent}make {self.coordinate.name(sensors)} = {self.value:.3g}"
         for rule in self.rules:
-            situation = " and ".join(
-                f"{c.coordinate.name(sensors)} is in [{c.middle - c.half_width:.3g}, {c.middle + c.half_width:.3g}]"
-                for c in rule.conditions
-            )
+            situation = " and ".join(condition.text(sensors) for condition in rule.conditions)
             yield (
-                f"{indent}  {f'if {situation}' if situation else 'always'}: "
-                f"{actuators[rule.actuator]} = {rule.command:.3g} (goodness {rule.goodness:.3g}, count {rule.count})"
+                f"{indent}  {f'if {situation}' if situation else 'always'}: {actuators[rule.actuator]} = "
+                f"{rule.command:.3g} (goodness {rule.goodness:.3g}, count {rule.count})"
             )
             for condition in rule.conditions:
                 if condition.goal:

@@ -1,0 +1,73 @@
+import pytest
+
+from placecell.daemon.interlock import Interlock
+from placecell.daemon.outbox import Outbox
+from placecell.daemon.protocol import Refusal
+from placecell.drivers.types import STILL, BaseReading, Pose, Twist
+
+AHEAD = Twist(0.8, 0.0)
+
+
+class Bench:
+    def __init__(self):
+        self.out = Outbox("boot", 0.0, 0.0)
+        self.interlock = Interlock(self.out, hand_speed=0.4)
+        self.interlock.watch_devices(None)
+        self.interlock.resume()
+
+    def cycle(self, wish=AHEAD, measured=STILL, trouble=None, **flags):
+        self.out.now += 0.1
+        self.interlock.watch_devices(trouble)
+        self.interlock.watch_base(BaseReading(self.out.now, Pose(), measured, **flags))
+        self.interlock.grant(wish)
+        return self.out.drain()[-1]
+
+
+@pytest.mark.parametrize("flag", ["stop_button", "front_bumper", "rear_bumper", "stalled"])
+def test_contact_latches_until_resume(flag):
+    bench = Bench()
+    before = bench.cycle()
+    assert bench.cycle(**{flag: True}).twist == STILL
+    bench.interlock.hold(AHEAD)
+    assert bench.cycle().twist == STILL
+    bench.interlock.resume()
+    after = bench.cycle()
+    assert after.twist == AHEAD
+    assert after.epoch > before.epoch
+
+
+def test_resume_is_refused_while_the_button_is_down():
+    bench = Bench()
+    bench.cycle(stop_button=True)
+    with pytest.raises(Refusal, match="still down"):
+        bench.interlock.resume()
+
+
+def test_it_never_moves_on_the_charger():
+    assert Bench().cycle(charging=True).twist == STILL
+
+
+def test_a_device_must_work_for_a_second_before_it_goes_on():
+    bench = Bench()
+    bench.cycle(trouble="The front laser is silent.")
+    assert [bench.cycle().twist for _ in range(12)][8:] in (
+        [STILL, AHEAD, AHEAD, AHEAD],
+        [STILL, STILL, AHEAD, AHEAD],
+    )
+
+
+def test_a_slow_start_is_normal_but_wheels_that_do_not_turn_are_not():
+    obedient, stuck = Bench(), Bench()
+    for step in range(40):
+        obedient.cycle(measured=Twist(min(0.8, max(0, step - 2) * 0.03), 0.0))
+        stuck.cycle()
+    assert obedient.interlock.latched is None
+    assert "far from the command" in stuck.interlock.latched
+
+
+def test_the_control_is_capped_and_lapses():
+    bench = Bench()
+    bench.interlock.hold(Twist(5.0, -9.0))
+    assert bench.interlock.hand == Twist(0.4, -0.8)
+    bench.out.now += 0.21
+    assert bench.interlock.hand is None

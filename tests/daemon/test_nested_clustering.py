@@ -1,0 +1,93 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from placecell.daemon.rules import NestedClustering, NoSolution
+from placecell.hil.bench.rule_tasks import Homing, Press
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_papers_demo_gives_the_papers_tree_and_arrives(seed):
+    task = Homing(seed)
+    model = task.learner().fit(*task.experiences(2000))
+    assert task.has_papers_tree(model), str(model)
+    assert all(task.steps_taken(model.act, task.start()) for _ in range(5))
+
+
+def test_acting_together_arrives_sooner():
+    task = Homing(3)
+    model = task.learner().fit(*task.experiences(2000))
+    starts = [task.start() for _ in range(10)]
+    in_turn = sum(task.steps_taken(model.act, start) for start in starts)
+    together = sum(task.steps_taken(lambda sensors: model.act(sensors, together=True), s) for s in starts)
+    assert together < in_turn
+
+
+def test_three_levels_without_angles():
+    task = Press(0)
+    model = task.learner().fit(*task.experiences(3000))
+    depths = {len(line) - len(line.lstrip()) for line in str(model).splitlines() if "make" in line}
+    assert len(depths) == 3
+    assert all(task.steps_taken(model.act, task.start()) for _ in range(10))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_pure_noise_has_no_solution(seed):
+    model = NestedClustering(0).fit(*np.random.default_rng(seed).normal(size=(3, 2000, 5)))
+    assert str(model).startswith("no solution: no action has a significant effect")
+    with pytest.raises(NoSolution):
+        model.act(np.zeros(5))
+
+
+def test_goals_that_need_each_other_have_no_solution():
+    random = np.random.default_rng(0)
+    before, actions = random.uniform(-4, 4, (6000, 2)), random.uniform(-1, 1, (6000, 2))
+    after = before + actions * (np.abs(before[:, ::-1]) < 0.8)
+    assert str(NestedClustering(0).fit(before, actions, after)) == "no solution: the goals loop"
+
+
+def test_experiences_may_come_in_pieces_or_singly():
+    task = Homing(0)
+    experiences = task.experiences(1501)
+    model = task.learner()
+    for piece in (slice(0, 3), slice(3, 1500), 1500):
+        model.partial_fit(*(table[piece] for table in experiences))
+    assert str(model) == str(task.learner().fit(*experiences))
+
+
+def test_names_come_from_data_frames():
+    task = Homing(0, noise_sensors=0)
+    before, actions, after = task.experiences(2000)
+    model = NestedClustering("D", periods={"H": math.tau, "A": math.tau})
+    model.fit(
+        pd.DataFrame(before, columns=task.sensor_names),
+        pd.DataFrame(actions, columns=task.actuator_names),
+        pd.DataFrame(after, columns=task.sensor_names),
+    )
+    assert str(model).startswith("make D = 0\n  if ")
+    assert "rotate = " in str(model)
+
+
+def test_on_off_actuators_and_constant_sensors():
+    random = np.random.default_rng(0)
+    heater = random.integers(0, 2, 500)
+    before = np.column_stack([random.uniform(5, 15, 500), np.ones(500)])
+    after = before + np.column_stack([heater + random.normal(0, 0.1, 500), np.zeros(500)])
+    assert NestedClustering(0, goal_value=20).fit(before, heater, after).act([10, 1]).tolist() == [1.0]
+
+
+@pytest.mark.parametrize(
+    ("model", "before", "message"),
+    [
+        (NestedClustering(5), np.zeros((4, 2)), "no sensor 5"),
+        (NestedClustering(0), np.zeros((3, 2)), "same shape"),
+        (NestedClustering(0), [[0, 0], [0, np.nan], [0, 0], [0, 0]], "nan at row 1, column 1"),
+        (NestedClustering(0, periods={1: 0.0}), np.zeros((4, 2)), "positive"),
+        (NestedClustering(0, sensors=["a"]), np.zeros((4, 2)), "2 sensors but 1 names"),
+    ],
+)
+def test_bad_input_names_the_cause(model, before, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(before, np.zeros((4, 1)), np.zeros((4, 2)))
