@@ -18,6 +18,8 @@ FEWEST_GOOD = 8
 MOST_CONDITIONS = 3
 DEEPEST = 4
 SIGNIFICANT_ERRORS = 4.0
+SELECTION_ERRORS = 3.0
+"""Added for a rule with conditions. They are chosen on the same experiences, which flatters even noise."""
 
 
 def enhance(sensors: int, periods: Mapping[int, float]) -> list[Coordinate]:
@@ -97,7 +99,7 @@ class Induction:
             return None
         effect = acted.mean() - others.mean()
         error = math.sqrt(acted.var() / len(acted) + others.var() / len(others))
-        if effect <= SIGNIFICANT_ERRORS * error:
+        if effect <= (SIGNIFICANT_ERRORS + SELECTION_ERRORS * bool(stretches)) * error:
             return None
         return _Hypothesis(actuator, members, stretches, np.flatnonzero(members & good), effect)
 
@@ -151,10 +153,6 @@ def _action_classes(commands: Floats, good: Bools) -> Iterator[Bools]:
     for first, end in (np.flatnonzero(np.diff(rich)) + 1).reshape(-1, 2):
         members = (bins >= first) & (bins < end)
         good_commands = commands[members & good]
-        # Tested before any situation is chosen, since choosing one flatters even pure noise.
-        expected = members.sum() * good.mean()
-        if len(good_commands) < max(FEWEST_GOOD, expected + SIGNIFICANT_ERRORS * math.sqrt(expected)):
-            continue
         # When exploration moves one actuator at a time, leaving this one alone looks like a cause.
-        if abs(good_commands.mean()) >= 0.1 * commands.std():
+        if len(good_commands) >= FEWEST_GOOD and abs(good_commands.mean()) >= 0.1 * commands.std():
             yield members
