@@ -1,0 +1,25 @@
+"""`placecell run`."""
+
+import os
+
+from placecell.daemon.cli.output import Config
+from placecell.daemon.settings_file import load_settings
+
+
+def run(*, config: Config = None) -> None:
+    """Run the daemon. This is what systemd starts.
+
+    The robot starts stopped: `placecell resume` arms it. SIGTERM or Ctrl-C stops the wheels and ends it.
+
+    For example:
+
+        placecell run --config robot.toml
+    """
+    settings = load_settings(config)
+    # Our matrices are tiny, and OpenBLAS's idle threads spin. This must be said before numpy is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    from placecell.daemon.shell.daemon import serve
+    from placecell.daemon.shell.journal import logging_to_stderr
+
+    with logging_to_stderr():
+        serve(settings)

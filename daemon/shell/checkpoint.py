@@ -1,0 +1,103 @@
+"""What a recording opens with, so that it replays alone.
+
+The exact part is the frozen core, which only the same code can use. The rest is plain data that later
+releases can start from: the settings, the map, the jobs, the pose and the devices' introductions.
+"""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from placecell.daemon.events import Stored
+from placecell.daemon.protocol import Job
+from placecell.daemon.robot import Robot
+from placecell.daemon.settings import Settings
+from placecell.daemon.settings_file import without_secrets
+from placecell.daemon.shell import freezer
+from placecell.drivers.logs.recording import INTRODUCTIONS, SETTINGS, Recording
+from placecell.drivers.ports import DeviceEvent
+from placecell.drivers.types import Pose
+from placecell.maps.building import Building
+from placecell.maps.store import read_map, write_map
+
+MAP, SITUATION, EXACT = "map.placecell", "situation.json", "core.pickle.zst"
+
+Tasks = dict[int, Callable[[], object]]
+"""The slow work under way, by ticket."""
+
+
+class Situation(msgspec.Struct, frozen=True):
+    boot: str
+    uptime: float
+    armed: bool
+    teaching: bool
+    pose: Pose | None
+    """In the map, if it was tracking."""
+    jobs: tuple[Job, ...]
+    cursor: int
+    values: dict[str, bytes]
+
+    def stored(self, building: Building) -> Stored:
+        return Stored(building, self.jobs, self.cursor, self.values)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    time: float
+    wall_time: float
+    settings: Settings
+    building: Building
+    situation: Situation
+    introductions: list[DeviceEvent]
+    frozen: freezer.Frozen
+
+    @classmethod
+    def of(cls, robot: Robot, tasks: Tasks, values: dict[str, bytes]) -> "Checkpoint":
+        parts, out, fix = robot.parts, robot.parts.out, robot.parts.chauffeur.fix
+        situation = Situation(
+            boot=out.boot,
+            uptime=out.uptime,
+            armed=parts.interlock.armed,
+            teaching=parts.teaching is not None,
+            pose=fix.pose if fix.state == "tracking" else None,
+            jobs=tuple(parts.ledger.recent),
+            cursor=parts.ledger.cursor,
+            values=dict(values),
+        )
+        settings, introductions = without_secrets(parts.settings), parts.devices.introductions()
+        frozen = freezer.freeze((robot, tasks))
+        return cls(out.now, out.wall_time, settings, robot.building, situation, introductions, frozen)
+
+    def attachments(self) -> dict[str, bytes]:
+        with tempfile.TemporaryDirectory() as folder:
+            write_map(Path(folder, MAP), self.building)
+            map_file = Path(folder, MAP).read_bytes()
+        return {
+            SETTINGS: msgspec.json.encode(self.settings),
+            INTRODUCTIONS: msgspec.msgpack.encode(self.introductions),
+            SITUATION: msgspec.json.encode(self.situation),
+            MAP: map_file,
+            EXACT: freezer.pack(self.frozen, self.building.archive),
+        }
+
+
+def recorded_settings(recording: Recording) -> Settings:
+    return msgspec.json.decode(recording.attachment(SETTINGS), type=Settings)
+
+
+def recorded_situation(recording: Recording) -> Situation:
+    return msgspec.json.decode(recording.attachment(SITUATION), type=Situation)
+
+
+def recorded_building(recording: Recording) -> Building:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, MAP).write_bytes(recording.attachment(MAP))
+        return read_map(Path(folder, MAP))
+
+
+def recorded_core(recording: Recording) -> tuple[Robot, Tasks]:
+    robot, tasks = freezer.thaw(recording.attachment(EXACT), recorded_building(recording).archive)
+    return robot, tasks

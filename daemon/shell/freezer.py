@@ -1,0 +1,138 @@
+"""Freezes the core's exact state, and thaws it without letting a file choose what code runs.
+
+Freezing is a pickle. Thawing admits only the core's own classes and functions, which do no input or
+output, and a short list of containers. Arrays go by their bytes, so none can hold an object.
+"""
+
+import io
+import pickle
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from types import FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+import zstandard
+
+from placecell.daemon import robot
+from placecell.daemon.settings import HookSettings
+from placecell.maps.archive import Archive, Sample
+from placecell.maps.building import Building
+from placecell.maps.places import Places
+from placecell.maps.track import Track
+
+_NEVER_CHANGED = (Building, Track, Places, Sample)
+_SCALARS = (np.float64, np.float32, np.int64, np.int32, np.uint8, np.bool_)
+_ADMITTED = {
+    "builtins": {"complex", "float", "int", "list", "range", "slice"},
+    "collections": {"Counter", "OrderedDict", "defaultdict", "deque"},
+    "functools": {"partial"},
+    "msgspec._core": {"_rebuild"},
+    "random": {"Random"},
+    "numpy.random._pickle": {"__bit_generator_ctor", "__generator_ctor"},
+    "numpy.random._pcg64": {"PCG64"},
+    "numpy.random.bit_generator": {"SeedSequence", "__pyx_unpickle_SeedSequence"},
+    "scipy.sparse._csr": {"csr_array", "csr_matrix"},
+    __name__: {"_array", "_method", "_scalar"},
+}
+
+
+class Frozen(NamedTuple):
+    """The quick half of the work, done between two steps. The map's parts are only pointed at."""
+
+    pickled: bytes
+    unchanging: list[object]
+
+
+def freeze(state: object) -> Frozen:
+    unchanging: list[object] = []
+
+    def set_aside(part: object) -> tuple[Any, ...]:
+        unchanging.append(part)
+        return _outside, (len(unchanging) - 1,)
+
+    return Frozen(_dump(state, dict.fromkeys(_NEVER_CHANGED, set_aside)), unchanging)
+
+
+def pack(frozen: Frozen, archive: Archive) -> bytes:
+    """The slow half, for any thread. Samples of `archive` are left out: the recording has the map."""
+    numbers = {id(sample): number for number, sample in enumerate(archive)}
+
+    def refer(sample: Sample) -> Any:
+        return (_outside, (numbers[id(sample)],)) if id(sample) in numbers else sample.__reduce_ex__(5)
+
+    return zstandard.ZstdCompressor(1, write_checksum=True).compress(_dump(tuple(frozen), {Sample: refer}))
+
+
+def thaw(packed: bytes, archive: Archive) -> Any:
+    """Raises `pickle.UnpicklingError` if the state is damaged, forged, or from other code."""
+    try:
+        pickled, unchanging = _Unpickler(zstandard.decompress(packed), archive).load()
+        return _Unpickler(pickled, unchanging).load()
+    except Exception as error:  # Unpickling may raise anything.
+        raise pickle.UnpicklingError(str(error)) from error
+
+
+def _dump(state: object, reducers: dict[type, Callable[[Any], Any]]) -> bytes:
+    stream = io.BytesIO()
+    pickler = pickle.Pickler(stream, protocol=5)
+    pickler.dispatch_table = {
+        np.ndarray: lambda array: (_array, (array.dtype.str, array.shape, array.tobytes())),
+        MethodType: lambda method: (_method, (method.__self__, method.__name__)),
+        **dict.fromkeys(_SCALARS, lambda scalar: (_scalar, (scalar.dtype.str, scalar.tobytes()))),
+        HookSettings: lambda _: (HookSettings, ()),  # The core has no use for it, and it may hold a token.
+        **reducers,
+    }
+    pickler.dump(state)
+    return stream.getvalue()
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, pickled: bytes, outside: Sequence[object]) -> None:
+        super().__init__(io.BytesIO(pickled))
+        self._outside = outside
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == (__name__, _outside.__name__):
+            return self._outside.__getitem__
+        if name in _ADMITTED.get(module, ()):
+            return super().find_class(module, name)
+        found = vars(sys.modules[module]).get(name) if module in _core_modules() else None
+        if isinstance(found, type | FunctionType) and found.__module__ == module:
+            return found
+        raise pickle.UnpicklingError(f"{module}.{name} is not part of the core")
+
+
+@cache
+def _core_modules() -> set[str]:
+    """All of ours that `robot` draws on, except the compiler's cache, which touches files."""
+    found, waiting = {robot.__name__}, [robot]
+    while waiting:
+        for value in list(vars(waiting.pop()).values()):
+            name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+            if isinstance(name, str) and name.startswith("placecell.") and name not in found:
+                found.add(name)
+                if not hasattr(sys.modules[name], "__path__"):  # A package also lists what others imported.
+                    waiting.append(sys.modules[name])
+    return found - {"placecell.drivers.compiled"}
+
+
+def _outside(number: int) -> object:
+    """Stands for an object that is stored elsewhere. The unpickler puts a look-up in its place."""
+    raise pickle.UnpicklingError(f"object {number} is not in this pickle")
+
+
+def _array(dtype: str, shape: tuple[int, ...], data: bytes) -> Any:
+    return np.frombuffer(data, dtype).reshape(shape).copy()
+
+
+def _scalar(dtype: str, data: bytes) -> Any:
+    return np.frombuffer(data, dtype)[0]
+
+
+def _method(owner: object, name: str) -> MethodType:
+    function = getattr(type(owner), name)
+    if not isinstance(function, FunctionType) or function.__module__ not in _core_modules():
+        raise pickle.UnpicklingError(f"{name} is not a method of the core")
+    return MethodType(function, owner)

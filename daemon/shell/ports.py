@@ -1,0 +1,123 @@
+"""The lasers' serial ports and the gamepad's input device, kept open through unplugging."""
+
+import asyncio
+import errno
+import os
+import termios
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import serial
+
+from placecell.drivers.ports import Closed, DeviceEvent, Opened, PortAction, Received, Write
+
+RETRY = 0.5
+LASER_BAUD = 19200
+GATHER = 0.004
+"""A reply that trickles in, 64 bytes at a time over USB, is left this long to gather."""
+
+Emit = Callable[[DeviceEvent], None]
+
+
+class Port:
+    """A device that is only read, such as the gamepad."""
+
+    def __init__(self, name: str, path: str, emit: Emit) -> None:
+        self.name, self.path = name, path
+        self._emit = emit
+        self._loop = asyncio.get_running_loop()
+        self._handle: int | None = None
+        self._lost: asyncio.Future[str] = self._loop.create_future()
+
+    async def run(self) -> None:
+        told = None
+        while True:
+            try:
+                # Opening and closing can block for seconds on a device that is failing.
+                handle = await asyncio.to_thread(self._open)
+            except OSError as error:
+                if told != (reason := self._explain(error)):
+                    self._emit(Closed(time.monotonic(), self.name, told := reason))
+            else:
+                try:
+                    told = await self._serve(handle)
+                    self._emit(Closed(time.monotonic(), self.name, told))
+                finally:
+                    with suppress(OSError):
+                        await asyncio.to_thread(self._close, handle)
+            await asyncio.sleep(RETRY)
+
+    async def _serve(self, handle: int) -> str:
+        self._handle, self._lost = handle, self._loop.create_future()
+        self._loop.add_reader(handle, self._read, handle)
+        try:
+            self._emit(Opened(time.monotonic(), self.name))
+            return await self._lost
+        finally:
+            self._handle = None
+            self._loop.remove_reader(handle)
+
+    def _open(self) -> int:
+        return os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
+
+    def _close(self, handle: int) -> None:
+        os.close(handle)
+
+    def _read(self, handle: int) -> None:
+        try:
+            data = os.read(handle, 24 * 2048)  # An input device hands over whole events of 24 bytes only.
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if data:
+            self._receive(handle, data)
+        else:
+            self._lose(f"{self.path} was unplugged")
+
+    def _receive(self, handle: int, data: bytes) -> None:
+        self._emit(Received(time.monotonic(), self.name, data))
+
+    def _lose(self, reason: str) -> None:
+        if not self._lost.done():
+            self._lost.set_result(reason)
+
+    def _explain(self, error: OSError) -> str:
+        if error.errno in (errno.EBUSY, errno.EWOULDBLOCK):
+            return f"{self.path} is in use by another program"
+        return f"{self.path}: {os.strerror(error.errno) if error.errno else error}"
+
+
+class LaserPort(Port):
+    def act(self, action: PortAction) -> None:
+        if self._handle is None:
+            return
+        try:
+            if isinstance(action, Write):
+                with suppress(BlockingIOError):  # A laser that takes nothing in is asked again.
+                    os.write(self._handle, action.data)
+            else:
+                self._serial.baudrate = action.baud
+        except (OSError, ValueError, termios.error) as error:
+            self._lose(f"{self.path}: {error}")
+
+    def _open(self) -> int:
+        try:
+            self._serial = serial.Serial(self.path, LASER_BAUD, timeout=0, exclusive=True)
+        except termios.error as error:
+            raise OSError(*error.args) from error
+        return self._serial.fileno()
+
+    def _close(self, handle: int) -> None:
+        self._serial.close()
+
+    def _receive(self, handle: int, data: bytes) -> None:
+        super()._receive(handle, data)
+        if not data.endswith(b"\n\n"):
+            self._loop.remove_reader(handle)
+            self._loop.call_later(GATHER, self._listen_again, self._lost)
+
+    def _listen_again(self, connection: asyncio.Future[str]) -> None:
+        if self._handle is not None and connection is self._lost:
+            self._loop.add_reader(self._handle, self._read, self._handle)

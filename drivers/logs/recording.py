@@ -1,0 +1,173 @@
+"""The recording's file: MCAP, with an opening that says what it is, attachments, then timed messages.
+
+It is written so that whatever was flushed can be read, even if the file was never closed.
+"""
+
+import io
+import itertools
+import os
+import struct
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import zstandard
+from mcap import records
+from mcap.exceptions import McapError
+from mcap.reader import SeekingReader
+from mcap.stream_reader import StreamReader
+from mcap.writer import MCAP0_MAGIC, Writer
+
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.ports import DeviceEvent
+
+FORMAT = 1
+METADATA = "placecell"
+SETTINGS, INTRODUCTIONS = "settings.json", "introductions.msgpack"
+DEVICE_TOPIC = "device"
+BINARY_TOPICS = (DEVICE_TOPIC, "core", "output")
+LARGEST_RECORD = 2**30
+
+_DAMAGE = (McapError, struct.error, ValueError, zstandard.ZstdError, MemoryError, OverflowError)
+
+decode_device_event = msgspec.msgpack.Decoder(DeviceEvent).decode
+
+
+class Opening(msgspec.Struct, frozen=True):
+    release: str
+    kind: str
+    job: int | None
+    time: float
+    """The daemon's monotonic clock, by which the events inside are stamped."""
+    wall_time: float
+
+
+class Entry(NamedTuple):
+    topic: str
+    seconds: float
+    """Since the opening."""
+    data: bytes
+
+
+class RecordingWriter:
+    def __init__(self, path: Path, opening: Opening, attachments: Mapping[str, bytes]) -> None:
+        self._opening = opening
+        self._channels: dict[str, int] = {}
+        self._file = path.open("wb")
+        self._mcap = Writer(self._file)
+        try:
+            self._mcap.start(library=f"placecell {opening.release}")
+            described = msgspec.json.encode(opening).decode()
+            self._mcap.add_metadata(METADATA, {"format": str(FORMAT), "opening": described})
+            stamp = self._stamp(0.0)
+            for name, data in attachments.items():
+                self._mcap.add_attachment(stamp, stamp, name, "application/octet-stream", data)
+        except OSError:
+            self.abandon()
+            raise
+
+    @property
+    def size(self) -> int:
+        return self._file.tell()
+
+    def add(self, entry: Entry) -> None:
+        if entry.topic not in self._channels:
+            encoding = "msgpack" if entry.topic in BINARY_TOPICS else "json"
+            self._channels[entry.topic] = self._mcap.register_channel(entry.topic, encoding, schema_id=0)
+        stamp = self._stamp(entry.seconds)
+        self._mcap.add_message(self._channels[entry.topic], stamp, entry.data, stamp)
+
+    def flush(self) -> None:
+        self._mcap.flush()
+
+    def close(self) -> None:
+        self._mcap.finish()
+        self._file.flush()
+        os.fsync(self._file.fileno())
+        self._file.close()
+
+    def abandon(self) -> None:
+        """Let go of the file without writing to it again."""
+        self._file.raw.close()
+
+    def _stamp(self, seconds: float) -> int:
+        return max(0, round(self._opening.wall_time * 1e9) + round(seconds * 1e9))
+
+
+def read_opening(path: Path) -> Opening | None:
+    """None for any file that is not one of our recordings."""
+    with path.open("rb") as file:
+        head = io.BytesIO(file.read(4096))
+    try:
+        _, metadata = itertools.islice(StreamReader(head, record_size_limit=4096).records, 2)
+        if not isinstance(metadata, records.Metadata) or metadata.name != METADATA:
+            return None
+        if int(metadata.metadata["format"]) > FORMAT:
+            raise PlacecellError(f"{path} was recorded by a newer placecell. Upgrade to open it.")
+        return msgspec.json.decode(metadata.metadata["opening"], type=Opening)
+    except (*_DAMAGE, KeyError):
+        return None
+
+
+def was_closed(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(len(MCAP0_MAGIC), path.stat().st_size - len(MCAP0_MAGIC)))
+        return file.read() == MCAP0_MAGIC
+
+
+def duration(path: Path) -> float | None:
+    """Seconds, from the summary that only a closed file has."""
+    with path.open("rb") as file, suppress(*_DAMAGE, OSError):
+        if was_closed(path) and (summary := SeekingReader(file).get_summary()) and summary.statistics:
+            return round(
+                (summary.statistics.message_end_time - summary.statistics.message_start_time) / 1e9, 1
+            )
+    return None
+
+
+class Recording:
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        if (opening := read_opening(self.path)) is None:
+            raise PlacecellError(f"{path} is not a placecell recording.")
+        self.opening = opening
+        head = itertools.takewhile(lambda record: not isinstance(record, records.Channel), self._records())
+        self.attachments = {part.name: part.data for part in head if isinstance(part, records.Attachment)}
+
+    def attachment(self, name: str) -> bytes:
+        if name not in self.attachments:
+            raise PlacecellError(f"{self.path} was cut short before its {name} was written.")
+        return self.attachments[name]
+
+    def entries(self) -> Iterator[Entry]:
+        """In the order in which they happened."""
+        topics, start = {}, round(self.opening.wall_time * 1e9)
+        for record in self._records():
+            if isinstance(record, records.Channel):
+                topics[record.id] = record.topic
+            elif isinstance(record, records.Message):
+                yield Entry(topics.get(record.channel_id, ""), (record.log_time - start) / 1e9, record.data)
+
+    def introductions(self) -> list[DeviceEvent]:
+        """What fresh drivers must hear first, since the devices introduced themselves before the opening."""
+        events = msgspec.msgpack.decode(self.attachment(INTRODUCTIONS), type=list[DeviceEvent])
+        return [msgspec.structs.replace(event, time=self.opening.time) for event in events]
+
+    def device_events(self) -> Iterator[DeviceEvent]:
+        return (decode_device_event(entry.data) for entry in self.entries() if entry.topic == DEVICE_TOPIC)
+
+    def _records(self) -> Iterator[records.McapRecord]:
+        with self.path.open("rb") as file:
+            try:
+                for record in StreamReader(
+                    file, validate_crcs=True, record_size_limit=LARGEST_RECORD
+                ).records:
+                    if isinstance(record, records.DataEnd):
+                        return
+                    yield record
+            except _DAMAGE as error:
+                # A file that was never closed simply ends at its last whole chunk.
+                if was_closed(self.path):
+                    raise PlacecellError(f"{self.path} is damaged: {error}.") from error

@@ -1,0 +1,22 @@
+"""A recording as a log of sweeps: its bytes go through the drivers again."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from placecell.drivers.devices import Devices
+from placecell.drivers.logs.recording import SETTINGS, Recording
+from placecell.drivers.settings import DeviceSettings
+from placecell.drivers.types import Sweep
+
+
+def recorded_sweeps(path: Path) -> Iterator[Sweep]:
+    recording = Recording(path)
+    settings = msgspec.json.decode(recording.attachment(SETTINGS))
+    own = {name: settings[name] for name in DeviceSettings.__struct_fields__ if name in settings}
+    devices = Devices(msgspec.convert(own, DeviceSettings))
+    for event in itertools.chain(recording.introductions(), recording.device_events()):
+        yield from (item for item in devices.handle(event) if isinstance(item, Sweep))
+        devices.tick(event.time)

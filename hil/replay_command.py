@@ -1,0 +1,55 @@
+"""`placecell rig replay`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from placecell.daemon.cli.output import Json, report, warn
+from placecell.hil import replay as replaying
+from placecell.hil.replay import Expectations
+
+
+def replay(
+    recording: Path,
+    *,
+    check: bool = False,
+    expect: Annotated[Expectations, Parameter(group="Expectations")] = Expectations(),  # noqa: B008
+    portable: bool = False,
+    json: Json = False,
+) -> int:
+    """Put a recording's bytes and commands through the real drivers and daemon again, open loop.
+
+    It ends with status 1 if an expectation does not hold, or if --check finds a divergence.
+
+    For example:
+
+        placecell rig replay 000012-job-7.mcap --check
+        placecell rig replay 000013-fault.mcap --expect.fault laser --expect.still-after 31
+
+    Parameters
+    ----------
+    check
+        Report the first pose, command or byte that differs from the recording.
+    portable
+        Start as a later release would: from the map, jobs and pose, not from the exact state.
+    """
+    result = replaying.replay(recording, portable)
+    problems = expect.unmet(result)
+    if check and result.divergence:
+        problems.insert(0, str(result.divergence))
+    last = result.poses[-1:]
+    summary = {
+        "start": "exact" if result.exact else "portable",
+        "seconds": round(result.seconds, 2),
+        "sweeps": len(result.poses),
+        "tracking": result.tracking,
+        "last_pose": [round(value, 3) for pose in last for value in (pose.x, pose.y, pose.theta)] or None,
+        "job": result.job and f"{result.job.id} {result.job.state}",
+        "faults": result.faults if json else " ".join(result.faults) or None,
+        "diverges_at": result.divergence and round(result.divergence.seconds, 2),
+    }
+    report(summary | {"ok": not problems} | ({"problems": problems} if json else {}), json)
+    for problem in problems:
+        warn(problem)
+    return 1 if problems else 0
