@@ -3,8 +3,12 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from numpy.typing import NDArray
 
-from placecell.drivers.types import Floats, Ints
+from placecell.drivers.types import Floats, Ints, Octets
+from placecell.maps.matching.signatures import SECTORS
+
+SIGNATURE_UNIT = 0.025
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +20,16 @@ class Places:
     medoids: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """Each place's track id, which gives it its pose."""
     edges: Ints = field(default_factory=lambda: np.empty((0, 2), np.int64))
+    signatures: Octets = field(default_factory=lambda: np.empty((0, SECTORS), np.uint8))
+    """Each medoid's, in `SIGNATURE_UNIT`s."""
+    anchor_starts: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
+    """Place k's anchor is rows `anchor_starts[k]` up to `anchor_starts[k + 1]` of the next two."""
+    anchor_points: NDArray[np.int16] = field(default_factory=lambda: np.empty((0, 2), np.int16))
+    """Centimetres, in the medoid's frame."""
+    anchor_facings: Octets = field(default_factory=lambda: np.empty(0, np.uint8))
+    """Each point's normal, as a row of `anchors.NORMALS`."""
+    fingerprints: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    """A hash of what each anchor was made from, so that a new clustering can reuse it."""
 
     def __len__(self) -> int:
         return len(self.medoids)

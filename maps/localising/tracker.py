@@ -1,0 +1,106 @@
+"""Following a pose that was once certain, and knowing how far it can still be trusted."""
+
+import math
+
+from placecell.drivers.types import Floats, Pose
+from placecell.maps.localising.judging import DIRECTIONS, Verdict, judge
+from placecell.maps.localising.surroundings import Surroundings
+from placecell.maps.localising.trail import FEW_POINTS, Step
+from placecell.maps.matching.matcher import conflict, same_pose
+from placecell.maps.places import Places
+from placecell.maps.track import Track
+
+SHARP = 0.03
+TOO_WIDE = 0.42
+"""Standard deviations, in metres. An error of a metre is then still unlikely."""
+HOPELESS = 0.8
+DRIFT = 0.01
+"""Of the distance driven. Wheels err the same way all along, so this adds up and does not average out."""
+MATCHED_VEER, BLIND_VEER = 0.003, 0.015
+"""Radians a metre, with scans that match each other but not the map, and with none."""
+LOOK_ROUND = 3.0
+LOOK_EVERY = 5
+
+UNLIKE = "What it sees does not match the map here."
+FEATURELESS = "It has driven too far past nothing that tells it how far it has come."
+SLIPPED = "What it sees fits better a little way off: it may have been pushed."
+
+
+class Tracker:
+    def __init__(self, track: Track, places: Places, pose: Pose, spread: float = SHARP) -> None:
+        self.pose = pose
+        self.doubt = ""
+        """Why the pose must not be used now, if so."""
+        self.share = 1.0
+        """How much of the latest view the map explains."""
+        self.spreads = [spread] * DIRECTIONS
+        self._turn_spread = 0.0
+        self._since_look = LOOK_EVERY
+        self.use(track, places)
+
+    def use(self, track: Track, places: Places) -> None:
+        self._track, self._places = track, places
+        self.surroundings = Surroundings(track, places, self.pose)
+
+    @property
+    def hopeless(self) -> bool:
+        return max(self.spreads) > HOPELESS or self.doubt == SLIPPED
+
+    def follow(self, view: Floats, step: Step) -> None:
+        distance = math.hypot(step.motion.x, step.motion.y)
+        self.pose = self.pose.compose(step.motion)
+        effort = distance + abs(step.motion.theta)
+        self._turn_spread += effort * (MATCHED_VEER if step.matched else BLIND_VEER)
+        self.spreads = [spread + distance * (DRIFT + self._turn_spread) for spread in self.spreads]
+        if not self.surroundings.serves(self.pose):
+            self.surroundings = Surroundings(self._track, self._places, self.pose)
+        target = self.surroundings.target
+        slack = SHARP + min(max(self.spreads), 0.2) / 4
+        pose = target.align(view, self.pose, slack, 0.01 + self._turn_spread).pose
+        verdict = judge(target, view, pose)
+        slipped = False
+        self._since_look += 1
+        if self._since_look >= LOOK_EVERY and _leaves_room(verdict):
+            self._since_look = 0
+            pose, verdict, slipped = self._look_round(view, pose, verdict)
+
+        was, self.share = self.share, verdict.share
+        if verdict.explained >= FEW_POINTS / 2 and verdict.share > 0.3:
+            self.pose, self._turn_spread = pose, 0.0
+            self.spreads = [
+                max(SHARP, spread / (1 + support / 20)) if support > max(2.0, 0.25 * offered) else spread
+                for spread, support, offered in zip(
+                    self.spreads, verdict.support, verdict.offered, strict=True
+                )
+            ]
+        needed = 0.5 if self.doubt else 0.35
+        if slipped or (step.broken and verdict.share < max(was - 0.1, 0.6)):
+            self.doubt = SLIPPED
+        elif verdict.explained < needed * (verdict.points - FEW_POINTS):
+            self.doubt = UNLIKE
+        else:
+            self.doubt = FEATURELESS if max(self.spreads) > TOO_WIDE else ""
+
+    def _look_round(self, view: Floats, pose: Pose, verdict: Verdict) -> tuple[Pose, Verdict, bool]:
+        """Move to a better fit that drift can account for. A much better one beyond that means a slip."""
+        target = self.surroundings.target
+        for match in target.search(view, pose, LOOK_ROUND, 0.1 + 2 * self._turn_spread, 1):
+            if same_pose(match.pose, pose):
+                continue
+            other = judge(target, view, match.pose)
+            gain = other.explained - verdict.explained
+            if gain < 3 or min(other.support) < min(verdict.support) + 2 or other.share < 0.6:
+                continue
+            eased = conflict(view, target.surface, pose) - conflict(view, target.surface, match.pose)
+            if match.pose.distance_to(pose) < 0.25 + 2 * max(self.spreads) and eased >= 0:
+                return match.pose, other, False
+            return pose, verdict, gain >= max(10, 0.12 * len(view)) and other.share > 0.8 and eased > 0.03
+        return pose, verdict, False
+
+
+def _leaves_room(verdict: Verdict) -> bool:
+    """Whether another pose nearby could explain much more, at least in one direction."""
+    return any(
+        offered > 4 and support < 0.4 * offered
+        for support, offered in zip(verdict.support, verdict.offered, strict=True)
+    )
