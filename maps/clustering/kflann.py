@@ -13,6 +13,7 @@ EPOCHS = 5
 """The medoids usually cycle rather than settle, and later epochs bring the clusters no closer."""
 ROWS_FOR_BINS = 1000
 NO_ROWS: Ints = np.empty(0, np.int64)
+Stop = Literal["stable", "cycle", "limit"]
 
 
 class Clustering(NamedTuple):
@@ -20,7 +21,9 @@ class Clustering(NamedTuple):
     medoids: Ints
     """Each cluster's row."""
     epochs: int
-    stop: Literal["stable", "cycle", "limit"]
+    stop: Stop
+    founders: Ints
+    """The row that each cluster began with."""
 
 
 class Clusterer:
@@ -50,16 +53,15 @@ class Clusterer:
         seen: list[bytes] = []
         while True:
             order = self._starting_with(first)
-            labels, _ = self._label(attention, order, given=0, learn=True)
+            labels, founders = self._label(attention, order, given=0, learn=True)
             first = self.medoids(labels, order)
             medoid_set = np.sort(first).tobytes()
-            if medoid_set in seen:
-                return Clustering(
-                    labels, first, len(seen) + 1, "stable" if medoid_set == seen[-1] else "cycle"
+            if medoid_set in seen or len(seen) + 1 >= epochs:
+                stop: Stop = (
+                    "stable" if medoid_set in seen[-1:] else "cycle" if medoid_set in seen else "limit"
                 )
+                return Clustering(labels, first, len(seen) + 1, stop, founders[: len(first)])
             seen.append(medoid_set)
-            if len(seen) >= epochs:
-                return Clustering(labels, first, len(seen), "limit")
 
     def grow(self, prototypes: Ints, new: Ints, attention: ArrayLike = 1.0) -> tuple[Ints, Ints]:
         """Take the rows `new` in turn, with the rows `prototypes` standing as clusters 0, 1, ...

@@ -1,0 +1,150 @@
+"""What is remembered about each taught pose. Places come and go, so everything hangs on track ids."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from placecell.daemon.learning import complaints
+from placecell.daemon.learning.ladder import LEVELS, levels_of
+from placecell.daemon.learning.policies import CLEAN_RUN, Lesson, Role, Situation, Trouble
+from placecell.daemon.learning.rewards import COMPLAINT_COST, PLACE_CHARGE, SPACING, Visit
+from placecell.drivers.types import Floats, Ints
+from placecell.maps.building import Building
+from placecell.maps.clustering.qtable import Action
+
+POSE = np.dtype(
+    [
+        ("attention", "<f8"),  # At the last visit to its place, or 0 if there has been none.
+        ("costs", "<f4", 4),  # As in `Visit`, then the charge for its place, when each was last measured.
+        ("limits", "<f8", LEVELS),  # See `complaints`.
+        ("narrow", "?"),
+        ("shaken", "u1"),  # Passes for which it still counts as having faltered.
+        ("clean", "u1"),  # Passes since it faltered or was on a badly rated route.
+        ("held", "u1"),  # Passes for which it may not be made coarser.
+        ("undo_to", "<f8"),  # The ψ to go back to, or NaN.
+        ("due", "?"),  # It awaits a decision.
+        ("decided", "i1", 3),  # The `Situation` of the decision that its next visit will judge, or -1.
+    ]
+)
+UNVISITED = np.array((0, np.nan, complaints.PRIOR, False, 0, CLEAN_RUN, 0, np.nan, False, -1), POSE)
+SHAKEN_PASSES = 2
+HELD_PASSES = 40
+HARM = 2.0
+"""Seconds a metre by which a change must worsen a place to be undone. Less is left to the Q-table."""
+WORTH_SLOWING = 0.005
+"""The risk at one pose at which a complaint's cost is about twice that of crawling past."""
+STATION_RADIUS = 1.5
+
+
+class Ground:
+    def __init__(self, saved: bytes = b"") -> None:
+        self.poses = np.frombuffer(saved, POSE).copy()
+
+    def fit(self, building: Building) -> None:
+        """Teaching adds poses. Fewer poses mean another map, of which nothing is known."""
+        count = len(building.track)
+        if count != len(self.poses):
+            kept = self.poses if count > len(self.poses) else self.poses[:0]
+            self.poses = np.concatenate([kept, np.full(count - len(kept), UNVISITED)])
+
+    def visit(self, visit: Visit, building: Building) -> list[Lesson]:
+        """Note a drive, and judge the decisions that were taken after the last one over the same ground."""
+        poses, places, ids = self.poses, building.places, visit.ids
+        place = places.of_track[ids]
+        charge = PLACE_CHARGE / (SPACING * np.bincount(place)[place])
+        costs = np.column_stack([visit.costs, charge])
+        gain = np.nan_to_num(poses["costs"][ids] - costs)
+        poses["costs"][ids] = np.where(np.isnan(costs), poses["costs"][ids], costs)
+        poses["narrow"][ids] = visit.narrow
+
+        members = np.flatnonzero(np.isin(places.of_track, place))
+        faltered = np.isin(places.of_track[members], place[visit.faltered])
+        poses["shaken"][members] = np.where(faltered, SHAKEN_PASSES, _less_one(poses["shaken"][members]))
+        poses["clean"][members] = np.where(faltered, 0, np.minimum(poses["clean"][members], 254) + 1)
+        poses["held"][members] = _less_one(poses["held"][members])
+        poses["undo_to"][members] = np.nan
+
+        lessons = self._judge(ids, gain.sum(axis=1), building)
+        self._undo_harm(ids, -gain[:, :3].sum(axis=1), members, building)
+        complaints.fade(poses["limits"], members)
+        poses["attention"][members] = places.attention[members]
+        poses["decided"][members], poses["due"][members] = -1, True
+        return lessons
+
+    def retreat(self, ids: Ints, taught: float, building: Building) -> None:
+        """After a failure at `ids`, give up whatever coarseness was learned there, however long ago."""
+        places = building.places
+        undone = np.isin(places.of_track, places.of_track[ids]) & (places.attention > taught)
+        self.poses["undo_to"][undone], self.poses["held"][undone] = taught, HELD_PASSES
+
+    def hear(self, ids: Ints, levels: Ints, complaint: bool, building: Building) -> None:
+        """Note a rating. A complaint reopens the latest decisions on its route."""
+        complaints.weigh(self.poses["limits"], ids, levels, complaint)
+        if complaint:
+            of_track = building.places.of_track
+            members = np.isin(of_track, of_track[ids]) & (of_track >= 0) & (self.poses["attention"] > 0)
+            self.poses["clean"][members], self.poses["due"][members] = 0, True
+
+    def groups(self, ids: Ints, attention: Floats, building: Building) -> Iterator[tuple[Ints, Situation]]:
+        """Split `ids` into those that share a place and a level, and say how each group stands."""
+        levels = levels_of(attention[ids])
+        roles, troubles = self._roles(ids, building), self._troubles(ids, levels)
+        for rows in _split_by(building.places.of_track[ids] * LEVELS + levels):
+            role, trouble = Role(roles[rows].max()), Trouble(troubles[rows].max())
+            yield ids[rows], Situation(role, trouble, int(levels[rows[0]]))
+
+    def forget_decisions(self) -> None:
+        for name in ("attention", "costs", "undo_to", "due", "decided"):
+            self.poses[name] = UNVISITED[name]
+
+    def _judge(self, ids: Ints, gain: Floats, building: Building) -> list[Lesson]:
+        """The reward is the fall in cost since the last visit, so a slow corner is nobody's fault."""
+        attention, limits = building.places.attention, self.poses["limits"]
+        decided = self.poses["decided"][ids].astype(np.int64)
+        before, now = decided[:, 2], levels_of(attention[ids])
+        averted = complaints.risk(limits, ids, before) - complaints.risk(limits, ids, now)
+        reward = gain + COMPLAINT_COST * averted / SPACING
+        lessons = []
+        for group, situation in self.groups(ids, attention, building):
+            rows = np.searchsorted(ids, group)
+            role, trouble, level = decided[rows[len(rows) // 2]].tolist()
+            if level >= 0 and abs(situation.level - level) <= 1:
+                alike = rows[(decided[rows] == (role, trouble, level)).all(axis=1)]
+                state, action = (
+                    Situation(Role(role), Trouble(trouble), level),
+                    Action(situation.level - level),
+                )
+                lessons.append(Lesson(str(state), action, float(reward[alike].mean()), str(situation)))
+        return lessons
+
+    def _undo_harm(self, ids: Ints, harm: Floats, members: Ints, building: Building) -> None:
+        poses, places = self.poses, building.places
+        before, place = poses["attention"], places.of_track[ids]
+        harmed = np.flatnonzero(np.bincount(place, harm - HARM) > 0)
+        coarsened = members[(before[members] > 0) & (places.attention[members] > before[members])]
+        undone = coarsened[np.isin(places.of_track[coarsened], harmed)]
+        poses["undo_to"][undone], poses["held"][undone] = before[undone], HELD_PASSES
+
+    def _roles(self, ids: Ints, building: Building) -> Ints:
+        positions = building.track.poses[:, :2]
+        stations = positions[[station.track_id for station in building.stations]]
+        gaps = np.linalg.norm(positions[ids, None] - stations, axis=2)
+        return np.where((gaps < STATION_RADIUS).any(axis=1), Role.STATION, self.poses["narrow"][ids])
+
+    def _troubles(self, ids: Ints, levels: Ints) -> Ints:
+        limits = self.poses["limits"]
+        tests = {
+            Trouble.BLAMED: complaints.risk(limits, ids, levels) > WORTH_SLOWING,
+            Trouble.FALTERED: self.poses["shaken"][ids] > 0,
+            Trouble.WARY: complaints.risk(limits, ids, levels + 1) > WORTH_SLOWING,
+        }
+        return np.select(list(tests.values()), list(tests), Trouble.CLEAR)
+
+
+def _less_one(counts: Ints) -> Ints:
+    return np.maximum(counts, 1) - 1
+
+
+def _split_by(keys: Ints) -> list[Ints]:
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else []

@@ -1,0 +1,13 @@
+"""The values between which the learner moves a place's ψ. A level is an index into them."""
+
+import numpy as np
+
+from placecell.drivers.types import Floats, Ints
+
+LADDER = np.array([0.25, 0.5, 1.0, 2.0, 3.0])
+LEVELS = len(LADDER)
+_BETWEEN = np.sqrt(LADDER[:-1] * LADDER[1:])
+
+
+def levels_of(attention: Floats) -> Ints:
+    return np.searchsorted(_BETWEEN, attention).astype(np.int64)

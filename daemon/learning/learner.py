@@ -1,0 +1,191 @@
+"""Learns each place's attention from how deliveries went.
+
+After a drive, every place on its route gets one decision: finer, the same or coarser. The next drive
+through that place judges the decision, and the lesson goes into one Q-table that all places share.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from typing import cast
+
+import msgspec
+import numpy as np
+
+from placecell.daemon.events import RECENT_JOBS
+from placecell.daemon.learning.changes import Change, Reasons, recluster
+from placecell.daemon.learning.ground import HELD_PASSES, Ground
+from placecell.daemon.learning.ladder import LADDER, levels_of
+from placecell.daemon.learning.memory import Delivery, Memory, recall
+from placecell.daemon.learning.policies import Lesson, cause, choose, starting_table
+from placecell.daemon.learning.rewards import score_of, thesis_reward, visit_of
+from placecell.daemon.protocol import Outcome, Rating
+from placecell.daemon.settings import LearningSettings
+from placecell.daemon.trips import Trip
+from placecell.drivers.types import Floats
+from placecell.maps.building import Building
+from placecell.maps.clustering.qtable import Action
+from placecell.maps.places import Places
+
+ROUTE = np.dtype([("id", "<i4"), ("level", "i1"), ("last_stretch", "?")])
+REST_AFTER_ROLLBACK = 20
+COMPLAINT_BELOW = 50
+TIDY_INTERVAL = 10
+"""Deliveries between decisions on ground that no route has used."""
+ROOMY = 1.5
+"""Metres between the walls. Tighter ground is changed only on its own record."""
+
+
+class Learner:
+    def __init__(
+        self, settings: LearningSettings, max_speed: float, saved: bytes | None, method: str = "placecell"
+    ) -> None:
+        self._settings, self._max_speed = settings, max_speed
+        self._memory = recall(saved) if saved else Memory(method=method, table=starting_table(method))
+        if self._memory.method != method:
+            self._memory.method, self._memory.table = method, starting_table(method)
+        self._ground = Ground(self._memory.ground)
+        self._undecided = bool(self._ground.poses["due"].any())
+        self.lessons: list[Lesson] = []
+        """What the last drive taught."""
+
+    @property
+    def frozen(self) -> bool:
+        return self._memory.frozen or not self._settings.enabled
+
+    @frozen.setter
+    def frozen(self, frozen: bool) -> None:
+        self._memory.frozen = frozen
+
+    @property
+    def deliveries(self) -> int:
+        return self._memory.deliveries
+
+    @property
+    def updates(self) -> int:
+        return self._memory.updates
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [delivery.outcome(self._max_speed) for delivery in self._memory.recent]
+
+    def record(self, job_id: int, trip: Trip, building: Building) -> None:
+        memory, visit = self._memory, visit_of(trip, building)
+        if (delivery := self._delivery(job_id)) is None:
+            delivery = Delivery(job_id)
+            memory.recent = [*memory.recent[1 - RECENT_JOBS :], delivery]
+            memory.deliveries += 1
+        delivery.arrived, delivery.miss = trip.arrived, trip.miss
+        delivery.places, delivery.samples = len(building.places), int(building.track.current.sum())
+        for passage in trip.passages:
+            delivery.metres += passage.metres
+            delivery.seconds += passage.seconds
+            delivery.hindered += passage.hindered
+        levels = levels_of(building.places.attention[visit.ids])
+        delivery.route = np.rec.fromarrays([visit.ids, levels, visit.last_stretch], ROUTE).tobytes()
+        if self.frozen:
+            return
+        self._ground.fit(building)
+        self.lessons = self._ground.visit(visit, building)
+        if not (trip.arrived or trip.blocked):
+            self._ground.retreat(visit.ids[visit.last_stretch], self._settings.attention, building)
+        self._undecided = True
+        if self._settings.policy == "shared":
+            for lesson in self.lessons:
+                memory.table.update(*lesson)
+            memory.updates += len(self.lessons)
+
+    def rate(self, job_id: int, rating: Rating, building: Building) -> None:
+        """Each opinion of a job counts once, however often it is sent. The last one stands as its score."""
+        if (delivery := self._delivery(job_id)) is None:
+            return
+        complaint = score_of(rating) < COMPLAINT_BELOW
+        heard = [
+            earlier for earlier in delivery.ratings if (score_of(earlier) < COMPLAINT_BELOW) == complaint
+        ]
+        delivery.ratings = [*(earlier for earlier in delivery.ratings if earlier not in heard), rating]
+        route = np.frombuffer(delivery.route, ROUTE)
+        if heard or self.frozen or not delivery.arrived or route["id"].max(initial=0) >= len(building.track):
+            return
+        if rating in ("far", "wrong"):
+            route = route[route["last_stretch"]]
+        self._ground.fit(building)
+        self._ground.hear(route["id"].astype(np.int64), route["level"].astype(np.int64), complaint, building)
+        self._undecided |= complaint and self._settings.policy != "thesis"
+
+    def take_task(self, building: Building) -> Callable[[], object] | None:
+        if self.frozen or not self._undecided:
+            return None
+        self._undecided = False
+        self._ground.fit(building)
+        random = np.random.default_rng([self._settings.seed, self.deliveries])
+        decide = self._decide_as_thesis if self._settings.policy == "thesis" else self._decide
+        attention, reasons = decide(building, random)
+        self._ground.poses["due"] = False
+        if not reasons or self.deliveries < self._memory.resting_until:
+            return None
+        return partial(recluster, building, attention, reasons)
+
+    def accept(self, result: object, building: Building) -> tuple[Places, str] | None:
+        change = cast(Change, result)
+        if change.places is None:
+            self._ground.poses["held"][change.attention > building.places.attention] = HELD_PASSES
+            return None
+        return change.places, change.note(building)
+
+    def rolled_back(self) -> None:
+        """The owner chose these places, so they get a fair run before anything is changed again."""
+        self._ground.forget_decisions()
+        self._undecided = False
+        self._memory.resting_until = self.deliveries + REST_AFTER_ROLLBACK
+
+    def dump(self) -> bytes:
+        return msgspec.msgpack.encode(
+            msgspec.structs.replace(self._memory, ground=self._ground.poses.tobytes())
+        )
+
+    def _delivery(self, job_id: int) -> Delivery | None:
+        return next((delivery for delivery in reversed(self._memory.recent) if delivery.job == job_id), None)
+
+    def _decide(self, building: Building, random: np.random.Generator) -> tuple[Floats, Reasons]:
+        """Decisions start from ψ as last driven, so taking one again after a late rating replaces it."""
+        poses, now, policy = self._ground.poses, building.places.attention, self._settings.policy
+        current, undriven = building.places.of_track >= 0, poses["attention"] == 0
+        due, start = poses["due"] & current, np.where(undriven, now, poses["attention"])
+        if self.deliveries >= self._memory.next_tidy:
+            self._memory.next_tidy = self.deliveries + TIDY_INTERVAL
+            due |= undriven & current & (building.track.clearance.sum(axis=1) > ROOMY)
+        attention, reasons = now.copy(), defaultdict(list)
+        for ids, situation in self._ground.groups(np.flatnonzero(due), start, building):
+            action = choose(policy, self._memory.table, situation, int(poses["clean"][ids].min()), random)
+            if action == Action.COARSER and poses["held"][ids].any():
+                action = Action.SAME
+            wanted = np.full(len(ids), LADDER[situation.level + action]) if action else start[ids]
+            attention[ids] = np.fmin(wanted, poses["undo_to"][ids])
+            poses["decided"][ids[~undriven[ids]]] = situation
+            if len(changed := ids[attention[ids] != now[ids]]):
+                if (attention[ids] < wanted).any():
+                    reason = "undone, since coarser places did worse"
+                elif undriven[ids].all():
+                    reason = f"made {action.name.lower()} where no delivery goes"
+                else:
+                    coarser = attention[changed[0]] > now[changed[0]]
+                    reason = f"made {'coarser' if coarser else 'finer'} {cause(policy, situation, coarser)}"
+                reasons[reason] += changed.tolist()
+        return attention, reasons
+
+    def _decide_as_thesis(self, building: Building, random: np.random.Generator) -> tuple[Floats, Reasons]:
+        """One step on one place, from one reward for the whole job."""
+        memory, places, last = self._memory, building.places, self._memory.recent[-1]
+        size = float(np.hypot(*np.ptp(building.track.poses[:, :2], axis=0)))
+        reward = thesis_reward(size if last.miss is None else last.miss, size, last.seconds)
+        pose = memory.thesis_pose
+        if not memory.thesis.history or pose >= len(places.of_track) or places.of_track[pose] < 0:
+            pose = memory.thesis_pose = int(random.choice(places.medoids))
+        memory.updates += bool(memory.thesis.history)
+        wanted = memory.thesis.step(float(places.attention[pose]), round(reward), random)
+        if wanted is None or wanted == places.attention[pose]:
+            return places.attention, {}
+        members = places.of_track == places.of_track[pose]
+        reason = f"set to attention {wanted:g} after a reward of {reward:.0f}"
+        return np.where(members, wanted, places.attention), {reason: np.flatnonzero(members).tolist()}
