@@ -41,6 +41,10 @@ def carry_out(parts: Parts, command: p.Command) -> p.Reply | Later | None:
             parts.interlock.hold(Twist(command.speed, command.turn_rate))
         case p.JobCommand():
             return p.JobReply(id="", job=_change_job(parts, command))
+        case p.LearningResume() if not parts.settings.learning.enabled:
+            raise Refusal(
+                ErrorCode.WRONG_STATE, "Learning is off in the settings. Set `learning.enabled` there."
+            )
         case p.LearningFreeze() | p.LearningResume():
             parts.tuning.freeze(isinstance(command, p.LearningFreeze))
         case _:

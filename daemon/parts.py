@@ -26,7 +26,10 @@ class Parts:
         self.battery = Battery(out, settings.battery)
         self.ledger = Ledger(out, stored.jobs, stored.cursor)
         self.dispatcher = Dispatcher(out, settings.jobs, self.ledger, self.battery, self.chauffeur)
-        learner = Learner(settings.learning, settings.driving.max_speed, stored.values.get(LEARNER_KEY))
+        driving = settings.driving
+        learner = Learner(
+            settings.learning, driving.max_speed, stored.values.get(LEARNER_KEY), driving.method
+        )
         self.tuning = Tuning(out, self.atlas, learner)
         self.teaching: Teaching | None = None
         self.sweep: Sweep | None = None

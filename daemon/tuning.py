@@ -10,7 +10,8 @@ from placecell.daemon.outbox import Outbox
 from placecell.daemon.protocol import MapRollback, Rating
 from placecell.daemon.trips import Trip
 from placecell.maps.building import Building
-from placecell.maps.places import Places, build_places
+from placecell.maps.places import Places
+from placecell.maps.placing import build_places
 
 LEARNER_KEY = "learner"
 LONGEST_WAIT = 1.0
