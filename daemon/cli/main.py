@@ -1,12 +1,13 @@
 """The `placecell` command. Each subcommand's module is imported only when it is asked for."""
 
+import difflib
 import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownCommandError
 
-from placecell.daemon.cli.output import printable
+from placecell.daemon.cli.output import UsageError, printable
 from placecell.drivers.errors import PlacecellError
 
 # Group -> name -> (where it is, below `placecell`; its line in the list of commands).
@@ -90,7 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         status: int = build_app(words[0] if words else None)(words, exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
-        _complain(f"{error} See `{' '.join(['placecell', *(error.command_chain or ())])} --help`.")
+        _complain(_wrong_usage(error))
         return 2
     except BrokenPipeError:
         # As in `placecell watch | head`. Python would complain again while flushing at exit.
@@ -98,11 +99,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0
     except PlacecellError as error:
         _complain(str(error))
-        return 1
+        return 2 if isinstance(error, UsageError) else 1
     except OSError as error:
         _complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
         return 1
     return status
+
+
+def _wrong_usage(error: CycloptsError) -> str:
+    advice = f"See `{' '.join(['placecell', *(error.command_chain or ())])} --help`."
+    if not isinstance(error, UnknownCommandError) or error.app is None or not error.unused_tokens:
+        return f"{error} {advice}"
+    # cyclopts's own sentence would import every command, and compile their kernels, to list them.
+    word = error.unused_tokens[0]
+    close = difflib.get_close_matches(word, list(error.app), n=1)
+    return f"There is no command `{word}`. {f'Did you mean `{close[0]}`?' if close else advice}"
 
 
 def _complain(text: str) -> None:

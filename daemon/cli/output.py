@@ -12,6 +12,8 @@ from typing import Annotated, TypeVar
 import msgspec
 from cyclopts import Parameter
 
+from placecell.drivers.errors import PlacecellError
+
 Item = TypeVar("Item")
 
 Json = Annotated[bool, Parameter(help="Print JSON, for a program to read.")]
@@ -20,6 +22,10 @@ Config = Annotated[
 ]
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+class UsageError(PlacecellError):
+    """Arguments that make no sense together. The exit status is 2."""
 
 
 def printable(value: object) -> str:

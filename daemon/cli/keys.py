@@ -1,0 +1,127 @@
+"""`keys`. It works on the data folder, so the daemon need not be running."""
+
+import os
+import shlex
+import socket
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import segno
+from cyclopts import App, Parameter
+
+from placecell.daemon.cli.output import Config, Json, print_json, print_table, printable, warn
+from placecell.daemon.cli.wording import confirm, moment
+from placecell.daemon.keys import Credentials, KeyFolder, RightName, authority, needs_keys
+from placecell.daemon.settings import NetworkSettings
+from placecell.daemon.settings_file import load_settings
+
+app = App(
+    name="keys",
+    help="""Make, list and revoke the keys that phones, dashboards and other machines need.
+
+For example:
+
+    placecell keys add reception --right send
+    placecell keys list
+    placecell keys revoke reception
+""",
+)
+
+
+@app.command
+def add(
+    name: str,
+    /,
+    *,
+    right: RightName = "watch",
+    output: Annotated[Path | None, Parameter(alias="-o")] = None,
+    host: str | None = None,
+    json: Json = False,
+    config: Config = None,
+) -> None:
+    """Make a key: a link and a QR code for the page, and with --output a file for programs.
+
+    It is shown this once. The robot keeps only enough to recognise it.
+
+    For example:
+
+        placecell keys add "Ana's phone" --right operate
+        placecell keys add wall-screen --output wall-screen.key
+
+    Parameters
+    ----------
+    name
+        Whose it is.
+    right
+        watch sees everything; send also queues and handles jobs, and stops; operate may do all.
+    output
+        Write the key to this new file, for `--key` and for the Python client.
+    host
+        The robot's name or address as the key's holder knows it.
+    """
+    settings = load_settings(config)
+    network, folder = settings.network, KeyFolder(settings.data)
+    credentials = folder.issue(name, right, host or reachable_name(network), network)
+    if output:
+        try:
+            with open(output, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                file.write(msgspec.json.format(msgspec.json.encode(credentials)) + b"\n")
+        except OSError:
+            folder.revoke(name)
+            raise
+    link = page_link(credentials, network)
+    if json:
+        print_json({"name": name, "right": right, "link": link} | msgspec.structs.asdict(credentials))
+    else:
+        print(printable(f"{name} may now {right}. Open this link, and keep it secret:"), link, sep="\n")
+        if sys.stdout.isatty():
+            segno.make(link).terminal(compact=True)
+        if output:
+            print(f"For programs: placecell status --key {shlex.quote(str(output))}")
+    if not needs_keys(network):
+        warn(
+            'The daemon listens on loopback only. Set `address = "0.0.0.0"` under [network], and restart it.'
+        )
+
+
+@app.command(name="list")
+def list_keys(*, json: Json = False, config: Config = None) -> None:
+    """List the keys.
+
+    For example:
+
+        placecell keys list
+    """
+    keys = KeyFolder(load_settings(config).data).issued().values()
+    if json:
+        print_json([{"name": key.name, "right": key.right, "created": key.created} for key in keys])
+    elif not keys:
+        print("There are no keys. `placecell keys add NAME` makes one.")
+    else:
+        print_table(["name", "right", "made"], ([key.name, key.right, moment(key.created)] for key in keys))
+
+
+@app.command
+def revoke(name: str, /, *, json: Json = False, config: Config = None) -> None:
+    """Take a key back. Within a second, its open connections get nothing more.
+
+    For example:
+
+        placecell keys revoke wall-screen
+    """
+    KeyFolder(load_settings(config).data).revoke(name)
+    confirm(f"Revoked the key {name}.", json)
+
+
+def reachable_name(network: NetworkSettings) -> str:
+    """Raspberry Pi OS announces its host name under .local, which outlasts a change of address."""
+    if network.address not in ("0.0.0.0", "::"):
+        return network.address
+    name = socket.gethostname()
+    return name if "." in name else f"{name}.local"
+
+
+def page_link(credentials: Credentials, network: NetworkSettings) -> str:
+    return f"http://{authority(credentials.host, network.page_port)}/?key={credentials.token}"

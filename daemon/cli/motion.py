@@ -1,0 +1,54 @@
+"""`stop`, `resume` and `drive`."""
+
+from placecell.daemon.cli.output import Json
+from placecell.daemon.cli.remote import LOCAL, Remote
+from placecell.daemon.cli.wording import confirm
+
+
+def stop(*, json: Json = False, remote: Remote = LOCAL) -> None:
+    """Stop now, and stay stopped until `resume`. The job in hand is kept.
+
+    For example:
+
+        placecell stop
+        placecell stop --key laptop.key
+    """
+    with remote.client() as client:
+        client.stop()
+    confirm("Stopped. `placecell resume` lets it go on.", json)
+
+
+def resume(*, json: Json = False, remote: Remote = LOCAL) -> None:
+    """Release a stop, arm the robot after a boot, and go on with a paused or interrupted job.
+
+    For example:
+
+        placecell resume
+    """
+    with remote.client() as client:
+        client.resume()
+        standing = client.status().health.standing
+    confirm(f"Armed. {standing or ''}".rstrip(), json)
+
+
+def drive(*, speed: float = 0.3, turn_rate: float = 0.5, remote: Remote = LOCAL) -> None:
+    """Drive by hand: hold the arrow keys or W, A, S, D, and Q or E to curve. Space stops; X leaves.
+
+    It moves only while a key is down, and the guard still applies.
+
+    For example:
+
+        placecell drive
+        placecell drive --speed 0.15
+
+    Parameters
+    ----------
+    speed
+        In metres a second. The setting `driving.hand_speed` caps it.
+    turn_rate
+        In radians a second.
+    """
+    from placecell.daemon.cli.keyboard import drive_by_keyboard
+
+    with remote.client() as client:
+        drive_by_keyboard(client, abs(speed), abs(turn_rate))

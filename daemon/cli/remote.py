@@ -1,0 +1,31 @@
+"""The flags by which a command finds the daemon."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from placecell.daemon.cli.output import Config
+from placecell.daemon.client import Client
+
+
+@Parameter(name="*", group="Finding the daemon")
+@dataclass(frozen=True)
+class Remote:
+    config: Config = None
+    key: Annotated[
+        Path | None,
+        Parameter(
+            env_var="PLACECELL_KEY", help="A file from `placecell keys add`, to reach another machine."
+        ),
+    ] = None
+    host: Annotated[str | None, Parameter(help="The robot's address, if not the key's or the settings'.")] = (
+        None
+    )
+
+    def client(self) -> Client:
+        return Client(self.config, key=self.key, host=self.host)
+
+
+LOCAL = Remote()

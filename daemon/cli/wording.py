@@ -1,0 +1,61 @@
+"""The daemon's state in words, for the commands that show it."""
+
+import math
+import time
+
+from placecell.daemon.cli.output import print_json, printable
+from placecell.daemon.protocol import HealthMessage, Job, PoseMessage
+
+
+def confirm(text: str, json: bool, result: object = None) -> None:
+    """What a command prints when the daemon has carried it out."""
+    if json:
+        print_json({"ok": True} if result is None else result)
+    else:
+        print(printable(text), flush=True)
+
+
+def moment(unix_time: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(unix_time))
+
+
+def words(identifier: str) -> str:
+    return identifier.replace("_", " ")
+
+
+def job_line(job: Job) -> str:
+    way = f"from {job.source} to {job.station}" if job.source else f"to {job.station}"
+    return f"Job {job.id} {way}: {words(job.state)}. {job.reason}".rstrip()
+
+
+def condition(health: HealthMessage, pose: PoseMessage | None, job: Job | None) -> dict[str, str]:
+    """The lines of `status`, without those that have nothing to say."""
+    lines = {
+        "state": words(health.mode) + ", teaching" * health.teaching + ", with a load" * health.carrying,
+        "standing": health.standing,
+        "position": _position(health, pose),
+        "job": job_line(job) if job else None,
+        "battery": _battery(health),
+        "devices": ", ".join(f"{name} ok" for name, state in health.devices.items() if state == "ok"),
+        **{name: state for name, state in health.devices.items() if state != "ok"},
+        **{f"warning {number}": text for number, text in enumerate(health.warnings, 1)},
+    }
+    return {name: text for name, text in lines.items() if text}
+
+
+def _position(health: HealthMessage, pose: PoseMessage | None) -> str:
+    if pose is None or health.localisation == "lost":
+        return "lost"
+    parts = [
+        f"{health.localisation} ({health.confidence:.0%})",
+        health.near and f"near {health.near}",
+        health.place is not None and f"place {health.place}",
+        f"x {pose.x:.2f} m, y {pose.y:.2f} m, heading {math.degrees(pose.theta):.0f}°",
+    ]
+    return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def _battery(health: HealthMessage) -> str | None:
+    if health.battery_volts is None:
+        return None
+    return f"{health.battery_percent}% ({health.battery_volts:.1f} V)" + ", charging" * health.charging

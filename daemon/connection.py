@@ -1,0 +1,126 @@
+"""A client's sockets to the daemon: where it is, which key opens it, and one command's round trip."""
+
+import time
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import zmq
+from msgspec.structs import replace
+
+from placecell.daemon.keys import Credentials, KeyFolder, authority, needs_keys, read_key_file
+from placecell.daemon.protocol import Command, Error, Reply
+from placecell.daemon.settings_file import load_settings
+from placecell.drivers.errors import PlacecellError
+
+Answer = TypeVar("Answer", bound=Reply)
+
+CONNECT_TIMEOUT = 2.0
+FIRST_RESEND = 1.0
+_EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class NoAnswer(PlacecellError):
+    """The daemon could not be reached, or did not reply in time."""
+
+
+class Refused(PlacecellError):
+    """The daemon would not carry out a command. `code` says why, for a program."""
+
+    def __init__(self, error: Error) -> None:
+        super().__init__(error.message)
+        self.code = error.code
+
+
+@dataclass
+class Connection:
+    """Several threads may ask at once: each question has a socket to itself."""
+
+    host: str
+    command_port: int
+    telemetry_port: int
+    credentials: Credentials | None = field(default=None, repr=False)
+    _idle: list[zmq.Socket[bytes]] = field(default_factory=list, repr=False)
+
+    @classmethod
+    def find(cls, config: Path | None, key: Path | None, host: str | None) -> "Connection":
+        if key:
+            held = read_key_file(key, Credentials)
+            return cls(host or held.host, held.command_port, held.telemetry_port, held)
+        settings = load_settings(config, only=("data", "network"))
+        network = settings.network
+        credentials = None
+        if needs_keys(network):
+            try:
+                credentials = KeyFolder(settings.data).owner_credentials()
+            except PlacecellError as error:
+                advice = "The daemon makes it when it starts. Join the group that owns it, or give --key."
+                raise PlacecellError(f"{error} {advice}") from error
+        host = host or _EVERY_INTERFACE.get(network.address, network.address)
+        return cls(host, network.command_port, network.telemetry_port, credentials)
+
+    def ask(self, command: Command, kind: type[Answer], timeout: float) -> Answer:
+        if command.id == Command().id:
+            command = replace(command, id=uuid.uuid4().hex)
+        try:
+            socket = self._idle.pop()
+        except IndexError:
+            socket = self._open(zmq.DEALER, self.command_port)
+        try:
+            frame = self._exchange(socket, command, timeout)
+        except BaseException:
+            socket.close()  # Or ZeroMQ could deliver the command long after its sender gave up.
+            raise
+        self._idle.append(socket)
+        if error := msgspec.json.decode(frame, type=Reply).error:
+            raise Refused(error)
+        return msgspec.json.decode(frame, type=kind)
+
+    def subscribe(self) -> zmq.Socket[bytes]:
+        socket = self._open(zmq.SUB, self.telemetry_port)
+        socket.subscribe(b"")
+        return socket
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    def _exchange(self, socket: zmq.Socket[bytes], command: Command, timeout: float) -> bytes:
+        """Sends it again now and then, in case the daemon restarted. Its id makes that safe."""
+        where, frame = authority(self.host, self.command_port), msgspec.json.encode(command)
+        if not socket.poll(round(1000 * min(timeout, CONNECT_TIMEOUT)), zmq.POLLOUT):
+            doubt = "has the key been revoked" if self.credentials else "does it need a key"
+            raise NoAnswer(f"No daemon answers at {where}. Is `placecell run` running there, or {doubt}?")
+        deadline, patience = time.monotonic() + timeout, FIRST_RESEND
+        while (now := time.monotonic()) < deadline:
+            try:
+                socket.send(frame, zmq.NOBLOCK)
+                resend_at, patience = min(deadline, now + patience), 2 * patience
+            except zmq.Again:
+                resend_at = min(deadline, now + 0.1)
+            while socket.poll(max(0, round(1000 * (resend_at - time.monotonic())))):
+                reply = socket.recv()
+                if msgspec.json.decode(reply, type=Reply).id == command.id:
+                    return reply
+        raise NoAnswer(
+            f"The daemon at {where} did not reply within {timeout:g} s. It may still have acted: "
+            "look before you send that again."
+        )
+
+    def _open(self, kind: int, port: int) -> zmq.Socket[bytes]:
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
+        socket.linger, socket.immediate, socket.ipv6 = 0, kind == zmq.DEALER, ":" in self.host
+        # A robot that loses power, or its Wi-Fi, closes nothing.
+        socket.heartbeat_ivl, socket.heartbeat_timeout = 2000, 6000
+        if self.credentials:
+            socket.curve_serverkey = self.credentials.server.encode()
+            socket.curve_publickey = self.credentials.public.encode()
+            socket.curve_secretkey = self.credentials.secret.encode()
+        try:
+            socket.connect(f"tcp://{authority(self.host, port)}")
+        except zmq.ZMQError as error:
+            socket.close()
+            raise NoAnswer(f"“{self.host}” is not a host's name or address.") from error
+        return socket

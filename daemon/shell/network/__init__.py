@@ -1,0 +1,1 @@
+"""The daemon's doors: ZeroMQ sockets for programs, and HTTP for browsers."""

@@ -1,0 +1,163 @@
+"""The one way in for a command, from any socket: size, syntax, rights and rate, then the daemon."""
+
+import asyncio
+import time
+from collections import Counter, OrderedDict
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from placecell.daemon.keys import Key
+from placecell.daemon.protocol import (
+    COMMANDS,
+    Command,
+    Drive,
+    ErrorCode,
+    HistoryQuery,
+    Message,
+    Refusal,
+    Reply,
+    Snapshot,
+    Stop,
+    Walls,
+)
+
+log = structlog.get_logger()
+
+MAX_COMMAND_BYTES = 16 * 1024
+MAX_FRAME_BYTES = 1024 * 1024
+"""A longer frame is not even read: its connection is dropped."""
+CONNECTION_RATE = 100.0
+KEY_RATE = 400.0
+BURST_SECONDS = 2.0
+BULKY_COST = 4.0
+"""How many ordinary commands a query with a long reply counts as."""
+MAX_UNANSWERED = 256
+_REMEMBERED_SENDERS = 1024
+
+Execute = Callable[[Command], Awaitable[Reply]]
+Respond = Callable[[Reply], None]
+
+
+class _Heading(msgspec.Struct):
+    """What can be read of a command before its kind is known."""
+
+    id: object = None
+    command: object = None
+
+
+@dataclass(slots=True)
+class _Allowance:
+    """A token bucket."""
+
+    rate: float
+    tokens: float
+    time: float
+
+    def spend(self, cost: float, now: float) -> bool:
+        self.tokens = min(self.tokens + (now - self.time) * self.rate, self.rate * BURST_SECONDS)
+        self.time = now
+        if self.tokens < cost:
+            return False
+        self.tokens -= cost
+        return True
+
+
+class Admission:
+    def __init__(self, execute: Execute) -> None:
+        self.execute = execute
+        self._allowances: OrderedDict[Hashable, _Allowance] = OrderedDict()
+        self._unanswered: Counter[Key] = Counter()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._boot, self._uptime = "", 0.0
+
+    def heard(self, message: Message) -> None:
+        """Replies that the core never sees still say which boot this is, and when."""
+        self._boot, self._uptime = message.boot, message.uptime
+
+    def submit(self, frame: bytes, key: Key | None, connection: Hashable, respond: Respond) -> None:
+        """Calls `respond` exactly once, now or later."""
+        command_id = ""
+        try:
+            heading = _read_heading(frame)
+            if isinstance(heading.id, str | int):
+                command_id = str(heading.id)[:128]
+            command = _read_command(frame, heading)
+            if key is None:
+                raise Refusal(ErrorCode.FORBIDDEN, "This key has been revoked.")
+            self._check(command, key, connection)
+        except Refusal as refusal:
+            respond(self._refuse(command_id, refusal))
+            return
+        self._unanswered[key] += 1
+        task = asyncio.create_task(self._carry_out(command, key, respond))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _check(self, command: Command, key: Key, connection: Hashable) -> None:
+        if not key.allows(command.right):
+            needed = command.right.name.lower()
+            raise Refusal(ErrorCode.FORBIDDEN, f"That needs the right to {needed}; this key may {key.right}.")
+        if isinstance(command, Stop):
+            return
+        cost = BULKY_COST if isinstance(command, Snapshot | Walls | HistoryQuery) else 1.0
+        # A key's queries, driving and other commands are counted apart: many dashboards on one key, as on
+        # loopback, must not starve the person at the controls.
+        share = (key, command.right, isinstance(command, Drive))
+        if not (self._spend(connection, CONNECTION_RATE, cost) and self._spend(share, KEY_RATE, cost)):
+            raise Refusal(ErrorCode.BUSY, "Too many commands at once. Wait a moment and send it again.")
+        if self._unanswered[key] >= MAX_UNANSWERED:
+            raise Refusal(ErrorCode.BUSY, "Too many commands are still waiting for their replies.")
+
+    def _spend(self, sender: Hashable, rate: float, cost: float) -> bool:
+        now = time.monotonic()
+        allowance = self._allowances.setdefault(sender, _Allowance(rate, rate * BURST_SECONDS, now))
+        self._allowances.move_to_end(sender)
+        if len(self._allowances) > _REMEMBERED_SENDERS:
+            self._allowances.popitem(last=False)
+        return allowance.spend(cost, now)
+
+    async def _carry_out(self, command: Command, key: Key, respond: Respond) -> None:
+        try:
+            reply = await self.execute(command)
+        except Refusal as refusal:
+            reply = self._refuse(command.id, refusal)
+        except Exception:
+            log.exception("a command failed", command=type(command).__name__)
+            failure = Refusal(ErrorCode.WRONG_STATE, "The daemon failed at this command. Its log says why.")
+            reply = self._refuse(command.id, failure)
+        finally:
+            self._unanswered[key] -= 1
+        respond(reply if reply.boot else replace(reply, boot=self._boot, uptime=self._uptime))
+
+    def _refuse(self, command_id: str, refusal: Refusal) -> Reply:
+        return Reply(id=command_id, ok=False, error=refusal.error, boot=self._boot, uptime=self._uptime)
+
+
+def _read_heading(frame: bytes) -> _Heading:
+    if len(frame) > MAX_COMMAND_BYTES:
+        raise Refusal(ErrorCode.BAD_REQUEST, f"A command may have at most {MAX_COMMAND_BYTES} bytes.")
+    try:
+        return msgspec.json.decode(frame, type=_Heading)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Refusal(ErrorCode.BAD_REQUEST, f"A command is one JSON object: {error}.") from error
+
+
+def _read_command(frame: bytes, heading: _Heading) -> Command:
+    kind = COMMANDS.get(heading.command) if isinstance(heading.command, str) else None
+    if kind is None:
+        raise Refusal(ErrorCode.BAD_REQUEST, f"`command` must be one of: {', '.join(COMMANDS)}.")
+    try:
+        return msgspec.json.decode(frame, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if kind is Stop:  # Whatever else is wrong with it, its meaning is plain.
+            return Stop(id=str(heading.id)[:128])
+        raise Refusal(ErrorCode.BAD_REQUEST, f"{heading.command}: {str(error)[:200]}.") from error

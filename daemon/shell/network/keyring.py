@@ -1,0 +1,48 @@
+"""The keys that the running daemon honours."""
+
+from pathlib import Path
+
+import structlog
+
+from placecell.daemon.keys import OWNER, Key, KeyFolder, read_key_file, token_digest
+from placecell.drivers.errors import PlacecellError
+
+log = structlog.get_logger()
+
+
+class KeyRing:
+    """Follows the key folder, so that issuing and revoking need no restart."""
+
+    def __init__(self, folder: KeyFolder) -> None:
+        self.pair = folder.robot_pair()
+        self.revocations = 0
+        self._folder = folder
+        self._files: set[Path] = set()
+        self._by_public = {self.pair.public: OWNER}
+        self._by_digest: dict[str, Key] = {}
+
+    def refresh(self) -> None:
+        files = self._folder.files()
+        if files == self._files:
+            return
+        self.revocations += len(self._files - files)
+        self._files = files
+        keys = []
+        for path in files:
+            try:
+                keys.append(read_key_file(path, Key))
+            except PlacecellError as error:
+                log.warning("ignoring a key", reason=str(error))
+        self._by_public = {key.public: key for key in keys} | {self.pair.public: OWNER}
+        self._by_digest = {key.token_digest: key for key in keys}
+
+    def with_public(self, public: str) -> Key | None:
+        return self._by_public.get(public)
+
+    def with_token(self, token: str) -> Key | None:
+        return self._by_digest.get(token_digest(token))
+
+    def callback(self, domain: str, public: bytes) -> bool:
+        """pyzmq's authenticator asks this at each CURVE handshake."""
+        self.refresh()
+        return self.with_public(public.decode()) is not None

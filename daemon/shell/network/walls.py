@@ -1,0 +1,52 @@
+"""Pictures of the walls, drawn in a thread and kept until the track changes."""
+
+import asyncio
+import io
+import time
+from collections.abc import Callable
+
+import numpy as np
+from msgspec.structs import replace
+from PIL import Image
+
+from placecell.daemon.protocol import Walls, WallsReply
+from placecell.maps.building import Building
+from placecell.maps.track import Track
+
+FINEST_CELL = 0.05
+MOST_PIXELS = 3000
+"""Along the track's longer side. A phone's browser refuses much larger pictures."""
+LARGEST_SHARE = 0.1
+"""Of one core. While teaching the track changes each second, and every open page asks again."""
+
+
+class WallPictures:
+    def __init__(self, building: Callable[[], Building]) -> None:
+        self._building = building
+        self._drawing = asyncio.Lock()
+        self._drawn: Track | None = None
+        self._picture = _draw(Building())
+        self._begun_at = self._rested_at = 0.0
+
+    async def answer(self, query: Walls) -> WallsReply:
+        asked_at = time.monotonic()
+        async with self._drawing:
+            if self._drawn is not self._building().track and self._begun_at < asked_at:
+                await asyncio.sleep(self._rested_at - time.monotonic())
+                building, begun_at = self._building(), time.monotonic()
+                self._picture = await asyncio.to_thread(_draw, building)
+                self._drawn, self._begun_at = building.track, begun_at
+                self._rested_at = begun_at + (time.monotonic() - begun_at) / LARGEST_SHARE
+        return replace(self._picture, id=query.id)
+
+
+def _draw(building: Building) -> WallsReply:
+    if not len(building.track):
+        return WallsReply(FINEST_CELL, 0.0, 0.0, b"", id="")
+    from placecell.maps.export import occupancy
+
+    cell = max(FINEST_CELL, float(np.ptp(building.track.poses[:, :2], axis=0).max()) / MOST_PIXELS)
+    grid, x, y = occupancy(building, cell)
+    png = io.BytesIO()
+    Image.fromarray(grid).save(png, "PNG", compress_level=3)
+    return WallsReply(cell, float(x), float(y), png.getvalue(), id="")

@@ -1,0 +1,129 @@
+import asyncio
+import inspect
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from msgspec.structs import replace
+
+from placecell.daemon import protocol as p
+from placecell.daemon.async_client import AsyncClient
+from placecell.daemon.client import Client, NoAnswer, Refused
+
+
+@pytest.fixture
+def client(stand):
+    with Client(stand.config) as client:
+        yield client
+
+
+def settle(stand, client, mirror):
+    """The messages that it yields until it agrees with the daemon."""
+    messages = []
+
+    def agrees():
+        while message := mirror.receive(0.02):
+            messages.append(message)
+        return replace(mirror.state, id="") == replace(client.snapshot(), id="")
+
+    stand.beat_until(agrees)
+    return messages
+
+
+def cursors(messages):
+    return [message.cursor for message in messages if message.topic == "job"]
+
+
+def test_a_late_joiner_starts_with_the_whole_state(stand, client):
+    stand.publish(p.MapMessage(7, [], [], [], [p.StationInfo("dock", 1, 2, 0, True)], []))
+    stand.change_job(p.Job(1, "dock"))
+    with client.watch() as mirror:
+        assert mirror.receive(0).version == 7
+        assert (mirror.state.stations[0].name, mirror.state.jobs) == ("dock", [p.Job(1, "dock")])
+
+
+def test_a_mirror_mends_lost_messages_even_the_last_ones(stand, client):
+    with client.watch() as mirror:
+        settle(stand, client, mirror)
+        for number in range(1, 9):
+            stand.change_job(p.Job(number, "dock"), lost=number not in (1, 5))
+        assert cursors(settle(stand, client, mirror)) == list(range(1, 9))
+        stand.publish(p.MapMessage(2, [], [], [], [], []), lost=True)
+        assert [it.version for it in settle(stand, client, mirror) if it.topic == "map"] == [2]
+
+
+def test_a_mirror_outlives_a_restart(stand, client):
+    with client.watch() as mirror:
+        for _ in range(5):
+            stand.publish(p.RouteMessage("dock", [1], []))
+        settle(stand, client, mirror)
+        stand.stop()
+        stand.change_job(p.Job(1, "dock", state=p.JobState.INTERRUPTED))
+        stand.start("second")
+        assert cursors(settle(stand, client, mirror)) == [1]
+        assert (mirror.state.boot, mirror.state.route.station) == ("second", None)
+
+
+def test_a_command_that_timed_out_is_never_delivered_later(stand):
+    with Client(stand.config, timeout=0.2) as hasty, Client(stand.config) as patient:
+        stand.stop()
+        with pytest.raises(NoAnswer, match="No daemon answers"):
+            hasty.send("kitchen")
+        stand.start("second")
+        time.sleep(0.3)
+        patient.status()
+    assert [type(command) for command in stand.commands] == [p.Status]
+
+
+def test_motion_quotes_the_boot_and_expires(stand, client):
+    client.resume()
+    client.drive(0.2, -0.1)
+    resume, drive = (command for command in stand.commands if isinstance(command, p.Perishable))
+    assert (resume.boot, drive.boot, drive.speed, drive.turn_rate) == ("first", "first", 0.2, -0.1)
+    assert 0 < drive.expires < resume.expires < resume.LONGEST_LIFE
+
+
+def test_a_refusal_carries_its_code(client):
+    with pytest.raises(Refused, match="nowhere") as refusal:
+        client.here("nowhere")
+    assert refusal.value.code == "not_found"
+
+
+def test_threads_share_a_client_and_each_command_has_its_own_id(stand, client):
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(client.send, "abcdefgh"))
+    assert sorted(command.station for command in stand.commands) == list("abcdefgh")
+    assert len({command.id for command in stand.commands}) == 8
+
+
+def test_waiting_ends_with_the_job_or_the_timeout(stand, client):
+    stand.change_job(p.Job(1, "dock"))
+    with pytest.raises(TimeoutError):
+        client.wait(1, timeout=0.05)
+    with ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(client.wait, 1, 20)
+        stand.change_job(p.Job(1, "dock", state=p.JobState.DONE), lost=True)
+        stand.beat_until(waiting.done)
+    assert waiting.result().state == "done"
+
+
+def test_the_async_client_sends_watches_and_waits(stand):
+    async def main():
+        async with AsyncClient(stand.config) as robot, robot.watch() as mirror:
+            stand.change_job(job := await robot.send("kitchen"))
+            assert (await anext(mirror)).topic == "map"
+            with pytest.raises(TimeoutError):
+                await robot.wait(job.id, timeout=0.05)
+            waiting = asyncio.create_task(robot.wait(job.id))
+            stand.change_job(replace(job, state=p.JobState.DONE))
+            await asyncio.to_thread(stand.beat_until, waiting.done)
+            return await waiting
+
+    assert asyncio.run(main()).state == "done"
+
+
+def test_both_clients_have_a_method_for_every_command():
+    def methods(kind):
+        return {name for name, _ in inspect.getmembers(kind, inspect.isfunction) if name[0] != "_"}
+
+    assert set(p.COMMANDS) <= methods(Client) == methods(AsyncClient)
