@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -19,6 +20,12 @@ SYSTEM_FILE = Path("/etc/placecell/placecell.toml")
 LARGEST_FILE = 2**18
 MOST_COMPLAINTS = 10
 PREAMBLE = "# placecell's settings. Whatever is left out keeps its default.\n"
+SYNTAX_ADVICE = (
+    "Write `key = value`, with text in straight quotes, decimals with a point, and lower-case true."
+)
+NO_BREAK_ADVICE = (
+    "It has no-break spaces, as pasting from a web page leaves: type them again as plain spaces."
+)
 
 
 def find_settings(path: Path | None) -> Path | None:
@@ -71,10 +78,8 @@ def _read_table(path: Path) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         raise PlacecellError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
     except ValueError as error:
-        raise PlacecellError(
-            f"{path} is not valid TOML: {error}. Write `key = value`, with text in straight quotes, "
-            "decimals with a point, and true and false in lower case."
-        ) from error
+        advice = NO_BREAK_ADVICE if "\N{NO-BREAK SPACE}" in text else SYNTAX_ADVICE
+        raise PlacecellError(f"{path} is not valid TOML: {error}. {advice}") from error
     except RecursionError as error:
         raise PlacecellError(f"{path} is nested too deeply to be a settings file.") from error
 
@@ -102,7 +107,8 @@ def _complaints(value: Any, kind: kinds.Type, key: str) -> Iterator[str]:
             for index, (item, item_kind) in enumerate(zip(value, items, strict=True)):
                 yield from _complaints(item, item_kind, f"{key}[{index}]")
         case _ if not _fits(value, kind):
-            yield f"`{key}` is {value!r:.60}, but it must be {_described(kind)}.{_nearest(value, kind)}"
+            shown = "wrong" if key.startswith("hook") else f"{value!r:.60}"  # A token must not reach the log.
+            yield f"`{key}` is {shown}: it must be {_described(kind)}.{_nearest(value, kind)}"
 
 
 def _required(kind: kinds.Type) -> kinds.Type:
@@ -118,9 +124,9 @@ def _fits(value: Any, kind: kinds.Type) -> bool:
             numeric = type(value) is int or (type(value) is float and isinstance(kind, kinds.FloatType))
             return numeric and value == _clipped(value, kind) and (kind.gt is None or value > kind.gt)
         case kinds.LiteralType(values=choices):
-            return value in choices
-        case kinds.StrType():
-            return isinstance(value, str) and "\0" not in value
+            return value in choices and type(value) is type(choices[0])
+        case kinds.StrType(pattern=pattern):
+            return isinstance(value, str) and "\0" not in value and bool(re.search(pattern or "", value))
     return isinstance(kind, kinds.BoolType) and isinstance(value, bool)
 
 
@@ -139,7 +145,9 @@ def _described(kind: kinds.Type) -> str:
             number = "a whole number" if isinstance(kind, kinds.IntType) else "a number"
             return f"{number}, {limits}" if limits else number
         case kinds.LiteralType(values=choices):
-            return "one of " + ", ".join(f'"{choice}"' for choice in choices)
+            return "one of " + ", ".join(map(_written, choices))
+        case kinds.StrType(pattern=str(pattern)):
+            return f"text in quotes that matches {pattern}"
         case kinds.BoolType():
             return "true or false, without quotes"
         case kinds.StructType():
@@ -155,14 +163,18 @@ def _described(kind: kinds.Type) -> str:
 
 def _nearest(value: Any, kind: kinds.Type) -> str:
     if isinstance(kind, kinds.LiteralType):
-        close = difflib.get_close_matches(str(value).lower(), list(map(str, kind.values)), n=1)
-        return f' Did you mean "{close[0]}"?' if close else ""
+        close = difflib.get_close_matches(_written(value).lower(), map(_written, kind.values), n=1)
+        return f" Did you mean {close[0]}?" if close else ""
     if isinstance(kind, kinds.IntType | kinds.FloatType):
         if isinstance(value, str):
             return " Write it without quotes or a unit."
         if type(value) in (int, float) and _fits(nearest := _clipped(value, kind), kind):
             return f" The nearest allowed value is {nearest:g}."
     return ""
+
+
+def _written(value: object) -> str:
+    return f'"{value}"' if isinstance(value, str) else str(value)
 
 
 def _suggestion(name: str, prefix: str, siblings: list[str]) -> str:

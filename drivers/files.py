@@ -18,7 +18,7 @@ def sync(path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[Path]:
-    """An empty draft to fill. It takes `path`'s place, and any owner and permissions, if the block succeeds."""
+    """An empty draft to fill. If the block succeeds, it takes `path`'s place, owner and permissions."""
     path = path.resolve()
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:

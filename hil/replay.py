@@ -39,7 +39,7 @@ class Replay:
 
     start: float
     exact: bool
-    """It began from the very state that was recorded, and not from a fresh core given the map, jobs and pose."""
+    """It began from the very state that was recorded, not from a fresh core given the map, jobs and pose."""
     steps: list[Step] = field(default_factory=list)
     seconds: float = 0.0
     divergence: Divergence | None = None

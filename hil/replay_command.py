@@ -5,9 +5,10 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from placecell.daemon.cli.output import Json, report, warn
+from placecell.daemon.cli.output import Json, UsageError, report, warn
 from placecell.hil import replay as replaying
 from placecell.hil.replay import Expectations
+from placecell.hil.replay_serial import play_into_ports
 
 
 def replay(
@@ -16,6 +17,7 @@ def replay(
     check: bool = False,
     expect: Annotated[Expectations, Parameter(group="Expectations")] = Expectations(),  # noqa: B008
     portable: bool = False,
+    to: list[str] | None = None,
     json: Json = False,
 ) -> int:
     """Put a recording's bytes and commands through the real drivers and daemon again, open loop.
@@ -33,7 +35,16 @@ def replay(
         Report the first pose, command or byte that differs from the recording.
     portable
         Start as a later release would: from the map, jobs and pose, not from the exact state.
+    to
+        NAME=DEVICE, once for each of laser0, laser1 and base. Write that device's bytes to a serial port
+        at the recorded pace, for a daemon at the other end, and replay nothing here.
     """
+    if to:
+        if not all("=" in pair for pair in to) or check or expect != Expectations():
+            raise UsageError("--to takes NAME=DEVICE, such as laser0=/dev/ttyUSB0, and no checks.")
+        seconds = play_into_ports(recording, dict(pair.split("=", 1) for pair in to), warn)
+        report({"seconds": round(seconds, 2)}, json)
+        return 0
     result = replaying.replay(recording, portable)
     problems = expect.unmet(result)
     if check and result.divergence:

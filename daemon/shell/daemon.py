@@ -20,22 +20,19 @@ from placecell.daemon.events import TICK, Asked, CoreEvent, Effect, StorageChang
 from placecell.daemon.protocol import Command, ErrorCode, HistoryQuery, JobMessage, Refusal, Reply
 from placecell.daemon.robot import Robot
 from placecell.daemon.settings import Settings
+from placecell.daemon.shell.hardware import Hardware
 from placecell.daemon.shell.history import History
 from placecell.daemon.shell.hook import Hook
 from placecell.daemon.shell.narrator import Narrator
 from placecell.daemon.shell.network.gateway import Gateway
 from placecell.daemon.shell.notify import Notifier
-from placecell.daemon.shell.ports import LaserPort, Port
 from placecell.daemon.shell.recorder import Recorder
 from placecell.daemon.shell.storage import Storage
 from placecell.daemon.shell.switchboard import Switchboard
-from placecell.daemon.shell.threads import Worker, poll_compass
+from placecell.daemon.shell.threads import Worker
 from placecell.daemon.shell.writer import Writer
-from placecell.drivers.base.process import BaseProcess
-from placecell.drivers.compass.reader import CompassReader
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.ports import Grant, SetBaud, Write
-from placecell.drivers.types import STILL
 
 GIL_SLICE = 0.0005
 """How long another thread may keep the control loop waiting, each time the loop wants the interpreter."""
@@ -73,25 +70,19 @@ class Daemon:
         self._worker = Worker(self.step, self._crash)
         self._hook = Hook(settings.hook)
         self._gateway = Gateway(settings, self.execute, lambda: self._robot.building)
-        self._base = BaseProcess(settings.base, self.step)
-        self._lasers = {
-            f"laser{number}": LaserPort(f"laser{number}", laser.port, self.step)
-            for number, laser in enumerate(settings.lasers)
-        }
+        self._hardware = Hardware(settings, self.step)
 
     async def run(self) -> None:
         for request in (signal.SIGTERM, signal.SIGINT):
             self._loop.add_signal_handler(request, self._end)
-        # Undone in reverse: the wheels first, then the last saves, and only then the clients that wait for them.
+        # Undone in reverse: the wheels first, then the last saves, then the clients that wait for them.
         async with AsyncExitStack() as running:
             running.callback(self._close_threads)
             await self._gateway.start()
             running.push_async_callback(self._gateway.close)
             running.push_async_callback(self._finish_saving, self._watched(self._writer.run()))
-            for service in self._services():
+            for service in (self._hook.run(), self._hardware.run()):
                 running.push_async_callback(_cancel, self._watched(service))
-            running.push_async_callback(self._base.close)
-            await self._base.start()
             gc.freeze()  # A full collection would otherwise walk all of numba, in the middle of some tick.
             self._loop.call_soon(self._tick, self._loop.time())
             self._notifier.send("READY=1")
@@ -99,7 +90,6 @@ class Daemon:
             try:
                 await self._ended
             finally:
-                self._base.grant(Grant(time.monotonic(), STILL, 0))
                 self._notifier.send("STOPPING=1")
         log.info("stopped")
 
@@ -110,7 +100,7 @@ class Daemon:
             effects = self._robot.step(event)
             for effect in effects:
                 if isinstance(effect, Grant):
-                    self._base.grant(effect)
+                    self._hardware.grant(effect)
             for effect in effects:
                 self._carry_out(effect)
             self._narrator.tell(event, effects)
@@ -141,7 +131,7 @@ class Daemon:
             case events.Publish(message):
                 self._gateway.publish(message)
             case Write() | SetBaud():
-                self._lasers[effect.port].act(effect)
+                self._hardware.act(effect)
             case events.Answer(reply):
                 self._switchboard.answer(reply)
             case events.SaveJob() | events.SaveValue() | events.SaveMap():
@@ -160,15 +150,6 @@ class Daemon:
             self._notifier.feed_watchdog(now)
             due = max(due + TICK, now)
             self._loop.call_at(due, self._tick, due)
-
-    def _services(self) -> list[Coroutine[Any, Any, None]]:
-        settings = self._settings
-        services = [self._hook.run(), *(laser.run() for laser in self._lasers.values())]
-        if settings.gamepad:
-            services.append(Port("gamepad", settings.gamepad.port, self.step).run())
-        if settings.compass:
-            services.append(poll_compass(CompassReader(settings.compass), self.step))
-        return services
 
     def _watched(self, service: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """If a part dies, the daemon ends and systemd starts a whole one."""

@@ -20,8 +20,9 @@ from placecell.daemon.protocol import (
     Reply,
     StoryReply,
 )
+from placecell.daemon.shell.layout import STATE_FILE
 from placecell.daemon.shell.shelf import Shelf
-from placecell.daemon.shell.storage import STATE_FILE, explained
+from placecell.daemon.shell.storage import explained
 
 Row = TypeVar("Row")
 

@@ -39,7 +39,7 @@ class Playback:
         self._prelude: list[type[Resume | TeachStart]] = []
         self.exact = not portable and recording.opening.release == RELEASE and self._thaw()
         self.in_step = self.exact
-        """While this holds, slow work ends when it did in the recording. Otherwise it ends at the next tick."""
+        """While this holds, slow work ends when it did in the recording; otherwise at the next tick."""
         if not self.exact:
             self._start_afresh()
 
@@ -109,7 +109,7 @@ class Playback:
 
 
 def clip(recording: Recording, target: Path, start: float, until: float) -> float:
-    """Write the stretch between two times, in seconds after the opening, as a recording. Returns its length."""
+    """Write the stretch between two times, in seconds after the opening. Returns its length."""
     opening, attachments = recording.opening, recording.attachments
     first, last = opening.time + start, opening.time + until
     steps = read_steps(recording.entries())
@@ -118,7 +118,7 @@ def clip(recording: Recording, target: Path, start: float, until: float) -> floa
         for step in steps:
             if not playback.exact or step.difference(playback.step(step.event)):
                 raise PlacecellError(
-                    f"This placecell does not replay {recording.path} exactly, so it cannot cut off its start. "
+                    f"{recording.path} does not replay exactly here, so its start cannot be cut off. "
                     f"Leave out --from, or use release {opening.release}."
                 )
             if step.event.time >= first:

@@ -66,7 +66,7 @@ class Port:
 
     def _read(self, handle: int) -> None:
         try:
-            data = os.read(handle, 24 * 2048)  # An input device hands over whole events of 24 bytes only.
+            data = os.read(handle, 2**15)
         except BlockingIOError:
             return
         except OSError:

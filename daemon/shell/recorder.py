@@ -52,7 +52,7 @@ class _Take:
 
 
 class Recorder:
-    """Make it before the robot's first step, and tell it of every step. Without a `thread` it writes at once."""
+    """Make it before the robot's first step, and tell it of each. Without a `thread` it writes at once."""
 
     def __init__(self, robot: Robot, stored: Stored, thread: Executor | None = None) -> None:
         settings = robot.parts.settings

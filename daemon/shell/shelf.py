@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from placecell.daemon.shell.layout import RECORDINGS
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.logs.recording import was_closed
 
-FOLDER = "recordings"
 LEFT_FREE = 50_000_000
 """Recordings give way before the disk is too full for the map and the jobs."""
 
@@ -37,7 +37,7 @@ class Shelf:
     """Marks are files beside a recording, so that its name never changes."""
 
     def __init__(self, data: Path) -> None:
-        self.folder = data / FOLDER
+        self.folder = data / RECORDINGS
 
     def recordings(self) -> list[Shelved]:
         """Oldest first."""

@@ -1,7 +1,5 @@
 """The one writer of the data folder: the map file, and a database of jobs, values and answered commands."""
 
-import fcntl
-import os
 import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,12 +10,11 @@ import msgspec
 
 from placecell.daemon.events import RECENT_JOBS, Effect, SaveJob, SaveMap, SaveValue, Stored
 from placecell.daemon.protocol import Job, JobEvent
+from placecell.daemon.shell.layout import MAP_FILE, STATE_FILE, exclusive
 from placecell.drivers.errors import PlacecellError
 from placecell.maps.building import Building
 from placecell.maps.store import MapStore
 
-MAP_FILE = "map.placecell"
-STATE_FILE = "state.db"
 STATE_FORMAT = 1
 KEPT_RECEIPTS = 10_000
 
@@ -28,7 +25,9 @@ CREATE INDEX open_jobs ON jobs (id) WHERE NOT ended;
 CREATE TABLE events (cursor INTEGER PRIMARY KEY, job INTEGER NOT NULL, event BLOB NOT NULL);
 CREATE INDEX events_of_job ON events (job);
 CREATE TABLE named_values (key TEXT PRIMARY KEY, value BLOB NOT NULL);
-CREATE TABLE receipts (serial INTEGER PRIMARY KEY, key TEXT NOT NULL, digest BLOB NOT NULL, reply BLOB NOT NULL);
+CREATE TABLE receipts (
+    serial INTEGER PRIMARY KEY, key TEXT NOT NULL, digest BLOB NOT NULL, reply BLOB NOT NULL
+);
 CREATE TABLE intent (map BLOB NOT NULL, changes BLOB NOT NULL);
 PRAGMA user_version = {STATE_FORMAT};
 COMMIT;
@@ -50,31 +49,11 @@ class _Changes(msgspec.Struct):
 
 
 @contextmanager
-def exclusive(folder: Path) -> Iterator[None]:
-    """Hold the data folder. The kernel lets go of it when the process ends, however that happens."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        handle = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise PlacecellError(
-            f"Cannot use the data folder {folder}: {error.strerror}. Set `data` to a folder that you can write to."
-        ) from error
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise PlacecellError(f"Another placecell daemon is using {folder}. Stop it first.") from None
-        yield
-    finally:
-        os.close(handle)
-
-
-@contextmanager
 def explained(path: Path) -> Iterator[None]:
     """Turn a failure to open or read the state database into advice."""
     try:
         yield
-    except sqlite3.OperationalError as error:
+    except (OSError, sqlite3.OperationalError) as error:
         raise PlacecellError(
             f"Cannot use {path}: {error}. Check that its disk has room and that this user may write there."
         ) from error
@@ -94,6 +73,7 @@ class Storage:
         self._unsaved_map: Building | None = None
         with ExitStack() as held, explained(self._state_file):
             held.enter_context(exclusive(self.folder))
+            self._state_file.touch()  # SQLite would withhold the group's right to write, whatever the umask.
             self._database = sqlite3.connect(self._state_file, check_same_thread=False)
             held.callback(self._database.close)
             self._prepare()
@@ -123,7 +103,7 @@ class Storage:
             return list(map(Receipt._make, rows))
 
     def commit(self, effects: Iterable[Effect | Receipt]) -> None:
-        """Make the saves among `effects` durable, all or none. After a failure, the next call tries them again."""
+        """Make the saves among `effects` durable, all or none. If that fails, the next call tries again."""
         unsaved = self._unsaved
         for effect in effects:
             match effect:

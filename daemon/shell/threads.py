@@ -54,6 +54,7 @@ async def poll_compass(reader: CompassReader, step: Callable[[CoreEvent], None])
         while not ended.wait(COMPASS_PERIOD):
             for event in reader.poll(time.monotonic):
                 _post(loop, step, event)
+        reader.close()
 
     threading.Thread(target=poll, name="compass", daemon=True).start()
     try:

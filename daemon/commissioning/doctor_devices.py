@@ -1,0 +1,93 @@
+"""The doctor's checks of the devices: it listens to them for a while, and never moves the wheels."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+
+from placecell.daemon.commissioning.doctor_findings import Finding
+from placecell.daemon.events import TICK
+from placecell.daemon.shell.hardware import Hardware
+from placecell.drivers.devices import Devices
+from placecell.drivers.ports import DeviceEvent
+from placecell.drivers.settings import DeviceSettings
+from placecell.drivers.types import Chassis, Sweep
+
+PATIENCE = 15.0
+SAMPLE = 2.0
+LEAST_SCAN_RATE = 7.0
+SHORT_WATCHDOG = 0.5
+FASTER_LINE = "Connect it by USB, or set its `baud` to 500000 on an adapter that can carry that."
+
+
+class _Listener:
+    def __init__(self, settings: DeviceSettings) -> None:
+        self.devices = Devices(settings)
+        self.report: dict[str, str] = {}
+        self.arrivals: dict[int, set[float]] = defaultdict(set)
+        self._hardware = Hardware(settings, self._hear)
+
+    async def listen(self) -> None:
+        """Until all have worked for a moment, or patience runs out."""
+        async with asyncio.TaskGroup() as group:
+            running = group.create_task(self._hardware.run())
+            start = troubled = now = time.monotonic()
+            while now - troubled < SAMPLE and now - start < PATIENCE:
+                await asyncio.sleep(TICK)
+                for action in self.devices.tick(now := time.monotonic()):
+                    self._hardware.act(action)
+                self.report = self.devices.report(now)
+                troubled = troubled if set(self.report.values()) == {"ok"} else now
+            running.cancel()
+
+    def _hear(self, event: DeviceEvent) -> None:
+        for result in self.devices.handle(event):
+            if not isinstance(result, Sweep):
+                self._hardware.act(result)
+        for mount, scan in enumerate(self.devices.lasers.latest):
+            if scan:
+                self.arrivals[mount].add(scan.arrived)
+
+
+def examine_devices(settings: DeviceSettings) -> list[Finding]:
+    async def listened() -> _Listener:
+        listener = _Listener(settings)
+        await listener.listen()
+        return listener
+
+    heard = asyncio.run(listened())
+    chassis = heard.devices.chassis
+    return [*judge_report(heard.report), *_lines(heard), *([_watchdog(chassis)] if chassis else [])]
+
+
+def judge_report(report: dict[str, str]) -> list[Finding]:
+    """The drivers' own words already say what to do."""
+    return [
+        Finding("ok", name, "It works.") if state == "ok" else Finding("FAIL", name, f"It {state}.")
+        for name, state in report.items()
+    ]
+
+
+def _lines(heard: _Listener) -> Iterator[Finding]:
+    lasers = heard.devices.lasers
+    for mount, arrivals in sorted(heard.arrivals.items()):
+        if (scan := lasers.latest[mount]) is None or len(arrivals) < 2:
+            continue
+        rate, subject = (len(arrivals) - 1) / (max(arrivals) - min(arrivals)), f"{lasers.name(mount)} line"
+        text = f"{rate:.1f} scans a second, of {scan.scan.layout.beams} beams."
+        if rate < LEAST_SCAN_RATE:
+            yield Finding("FAIL", subject, f"Only {text}", FASTER_LINE)
+        elif scan.scan.layout.cluster > 1:
+            yield Finding("warn", subject, f"{text} Beams are merged to fit a slow line.", FASTER_LINE)
+        else:
+            yield Finding("ok", subject, text)
+
+
+def _watchdog(chassis: Chassis) -> Finding:
+    fix = f"Set the controller's watchdog to {SHORT_WATCHDOG * 1000:.0f} ms with the maker's configuration tool."
+    cap = f"the speed is capped at {chassis.max_speed:.2f} m/s."
+    if chassis.watchdog is None:
+        return Finding("warn", "firmware watchdog", f"This back end cannot read it, so {cap}", fix)
+    if chassis.watchdog > SHORT_WATCHDOG:
+        return Finding("warn", "firmware watchdog", f"It waits {chassis.watchdog:g} s, so {cap}", fix)
+    return Finding("ok", "firmware watchdog", f"It halts the wheels after {chassis.watchdog:g} s of silence.")

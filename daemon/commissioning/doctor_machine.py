@@ -1,0 +1,164 @@
+"""The doctor's checks of the computer. None of them opens a device."""
+
+import grp
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+from placecell.daemon.commissioning import service
+from placecell.daemon.commissioning.doctor_findings import Finding
+from placecell.daemon.protocol import Jobs
+from placecell.daemon.settings import Settings
+from placecell.daemon.shell.history import History
+from placecell.daemon.shell.layout import MAP_FILE, STATE_FILE
+from placecell.daemon.shell.shelf import LEFT_FREE
+from placecell.drivers.errors import PlacecellError
+from placecell.maps.store import read_map
+
+SYSTEM = Path("/")
+"""Where /proc, /sys and /etc are."""
+LOW_ON_ROOM = 500_000_000
+PLUG_IN = "Plug it in, or put the right port in the settings: `placecell setup` finds it."
+ENABLE_I2C = (
+    "Run `sudo raspi-config nonint do_i2c 0`, or add `dtparam=i2c_arm=on` to config.txt; then reboot."
+)
+
+
+def examine_machine(settings: Settings) -> list[Finding]:
+    findings = [_word_size(), *_power(), _modem_manager(), *_nodes(settings), *_data(Path(settings.data))]
+    return [*findings, *([_aria()] if settings.base.backend == "aria" else []), _service()]
+
+
+def _word_size() -> Finding:
+    if sys.maxsize < 2**32:
+        fix = "Install the 64-bit Raspberry Pi OS."
+        return Finding("FAIL", "system", "This is a 32-bit system, for which numba has no packages.", fix)
+    return Finding("ok", "system", f"64-bit, Python {sys.version.split()[0]}.")
+
+
+def _power() -> Iterator[Finding]:
+    """Bit 0 of the firmware's flags is under-voltage now, and bit 16 is under-voltage since the boot."""
+    if (flags := _throttling_flags()) is None:
+        return
+    fix = "Use a stronger 5 V supply and a short, thick cable, and put the lasers on a powered USB 2 hub."
+    if flags & 1:
+        yield Finding("FAIL", "power", "The Pi's voltage is too low.", fix)
+    elif flags & 1 << 16:
+        yield Finding("warn", "power", "The Pi's voltage has been too low since it booted.", fix)
+    else:
+        yield Finding("ok", "power", "No under-voltage since the boot.")
+
+
+def _throttling_flags() -> int | None:
+    with suppress(OSError, ValueError, subprocess.TimeoutExpired):
+        for path in SYSTEM.glob("sys/devices/platform/*/*firmware/get_throttled"):
+            return int(path.read_text(), 16)
+        said = subprocess.run(["vcgencmd", "get_throttled"], capture_output=True, timeout=5, check=False)
+        return int(said.stdout.partition(b"=")[2], 16)
+    return None
+
+
+def _modem_manager() -> Finding:
+    if not _is_running("ModemManager") or (SYSTEM / service.RULES.relative_to("/")).exists():
+        return Finding("ok", "ModemManager", "It will leave the ports alone.")
+    return Finding(
+        "warn",
+        "ModemManager",
+        "It is running, and may hold a newly plugged port for ten seconds.",
+        "`placecell service install` adds a udev rule against this. Or run `sudo apt remove modemmanager`.",
+    )
+
+
+def _is_running(program: str) -> bool:
+    for name in SYSTEM.glob("proc/[0-9]*/comm"):
+        with suppress(OSError):
+            if name.read_bytes().strip() == program.encode():
+                return True
+    return False
+
+
+def _nodes(settings: Settings) -> Iterator[Finding]:
+    if not settings.lasers:
+        yield Finding("FAIL", "lasers", "The settings list none.", "Run `placecell setup`.")
+    for number, laser in enumerate(settings.lasers):
+        yield _node(f"laser{number} port", laser.port, PLUG_IN)
+    yield _node("base port", settings.base.port, PLUG_IN)
+    if settings.compass:
+        yield _node("I2C", settings.compass.bus, ENABLE_I2C)
+    if settings.gamepad:
+        fix = "Plug in or pair the gamepad."
+        yield _node("gamepad port", settings.gamepad.port, fix, access=os.R_OK)
+
+
+def _node(subject: str, path: str, if_missing: str, access: int = os.R_OK | os.W_OK) -> Finding:
+    if not os.access(path, os.F_OK):
+        return Finding("FAIL", subject, f"There is no {path}.", if_missing)
+    if not os.access(path, access):
+        return Finding("FAIL", subject, f"This user may not use {path}.", _join_group_of(Path(path)))
+    return Finding("ok", subject, f"{path} is there, and this user may use it.")
+
+
+def _join_group_of(path: Path) -> str:
+    with suppress(KeyError):
+        if group := path.stat().st_gid:
+            return f"Run `sudo usermod -aG {grp.getgrgid(group).gr_name} $USER`, then log in again."
+    return "It belongs to root. `placecell service install` sets up a user that may."
+
+
+def _data(folder: Path) -> Iterator[Finding]:
+    existing = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    free = shutil.disk_usage(existing).free
+    room, make_room = (
+        f"{free / 1e6:.0f} MB are free for {folder}.",
+        "Delete files, or lower `recording.max_megabytes`.",
+    )
+    if os.statvfs(existing).f_flag & os.ST_RDONLY:
+        fix = (
+            "Switch off the overlay file system. If it is off, the card is failing: back up, and replace it."
+        )
+        yield Finding("FAIL", "disk", f"{folder} is on a read-only disk.", fix)
+    elif not os.access(existing, os.W_OK):
+        yield Finding("FAIL", "disk", f"This user may not write to {folder}.", _join_group_of(existing))
+    elif free < LOW_ON_ROOM:
+        yield Finding("FAIL" if free < LEFT_FREE else "warn", "disk", f"Only {room}", make_room)
+    else:
+        yield Finding("ok", "disk", room)
+    try:
+        if os.access(folder / STATE_FILE, os.W_OK):
+            with closing(History(folder)) as history:
+                history.answer(Jobs())
+        if os.access(folder / MAP_FILE, os.F_OK):
+            building = read_map(folder / MAP_FILE)
+            yield Finding(
+                "ok", "data", f"{len(building.places)} places and {len(building.stations)} stations."
+            )
+    except PlacecellError as error:
+        yield Finding("FAIL", "data", str(error), "`placecell restore` brings a backup back.")
+
+
+def _aria() -> Finding:
+    """In a process of its own, since a bad build can crash the interpreter."""
+    trial = [sys.executable, "-c", "import AriaPy; AriaPy.ArRobot, AriaPy.ArActionStop"]
+    try:
+        result = subprocess.run(
+            trial, capture_output=True, text=True, errors="replace", timeout=30, check=False
+        )
+        last_words = (result.stderr.splitlines() or [f"status {result.returncode}"])[-1]
+        if not result.returncode:
+            return Finding("ok", "ARIA", "AriaPy loads.")
+    except subprocess.TimeoutExpired:
+        last_words = "it hangs"
+    fix = 'Build it for this Python and put it in this environment, or set `base.backend = "arcos"`.'
+    return Finding("FAIL", "ARIA", f"AriaPy does not load: {last_words}", fix)
+
+
+def _service() -> Finding:
+    if (SYSTEM / service.UNIT.relative_to("/")).exists():
+        return Finding("ok", "service", "It is installed.")
+    return Finding(
+        "warn", "service", "The daemon will not start at boot.", "Run `placecell service install`."
+    )
