@@ -1,5 +1,7 @@
 """The record of one drive to a station: navigation writes it, jobs and learning read it."""
 
+import math
+
 from msgspec import Struct
 
 
@@ -29,3 +31,8 @@ class Trip(Struct):
     """How far the places' pose was from the one that the station's scan gave, when docking began."""
     hops: int = 0
     passages: list[Passage] = []
+
+
+def pace(attention: float) -> float:
+    """The share of the speed cap at which the robot crosses a place with this attention."""
+    return min(1.0, 0.85 * math.pow(attention, 0.45))

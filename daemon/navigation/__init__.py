@@ -1,1 +1,1 @@
-"""From a station to a guarded velocity."""
+"""Driving: what is around the robot, the way through it, and the guard on every velocity."""

@@ -1,0 +1,95 @@
+"""The next few metres as an elastic band of poses, from the robot to a point on its route.
+
+Each cycle it starts again from where the robot is and settles against the latest scan, so following
+its first step is all the feedback that steering needs.
+"""
+
+import math
+
+import numpy as np
+from scipy.linalg.lapack import dpbsv
+
+from placecell.daemon.navigation import band_kernels as kernels
+from placecell.daemon.navigation.band_kernels import FORWARD, LINE, ROOM, SLIP, STRAY, TURN, TURNED, WIDTH
+from placecell.daemon.navigation.outline import Body
+from placecell.daemon.navigation.scene import Scene
+from placecell.drivers.types import Floats, Pose, Twist, wrap
+
+LEAST_ROOM = 0.028
+_LONGEST_MOVE = 0.06
+_SETTLED = 0.01
+_MOST_STEPS = 4
+_FREE_END, _FIXED_END = (50.0, 0.0, 0.3), (300.0, 300.0, 100.0)
+
+
+class Band:
+    def __init__(self, pose: Pose, body: Body) -> None:
+        self.poses: Floats = np.array([pose, pose])
+        self._body = body
+        self._notes = np.zeros((2, 6))
+
+    @property
+    def end(self) -> Pose:
+        return Pose(*self.poses[-1].tolist())
+
+    @property
+    def spacing(self) -> float:
+        return math.hypot(self._notes[0, FORWARD], TURN * self._notes[0, TURNED])
+
+    @property
+    def length(self) -> float:
+        return float(np.hypot(self._notes[:, FORWARD], TURN * self._notes[:, TURNED]).sum())
+
+    @property
+    def direction(self) -> Twist:
+        """The velocity that runs the first step at unit pace."""
+        length = self.spacing + 1e-9
+        return Twist(self._notes.item(0, FORWARD) / length, self._notes.item(0, TURNED) / length)
+
+    def line_index(self, at: int) -> int:
+        return int(self._notes[at, LINE])
+
+    def is_open(self, steps: int, room: float) -> bool:
+        """Whether the next steps all lead forward, with this much room."""
+        ahead = self._notes[:-1][:steps]
+        return bool(ahead[:, ROOM].min() >= room and ahead[:, FORWARD].min() > 0)
+
+    def extend(self, pose: Pose) -> None:
+        heading = self.end.theta + wrap(pose.theta - self.end.theta)
+        self.poses = np.concatenate([self.poses, [(pose.x, pose.y, heading)]])
+
+    def replace(self, poses: Floats, pose: Pose, within: int) -> None:
+        self.poses = kernels.restart(poses, *pose, within)
+
+    def settle(self, scene: Scene, line: Floats, ground: Floats, end: Pose, fixed: bool) -> None:
+        poses = self.poses = kernels.restart(self.poses, *scene.pose, 3)
+        heading = self.end.theta + wrap(end.theta - self.end.theta)
+        target = np.array([end.x, end.y, heading, *(_FIXED_END if fixed else _FREE_END)])
+        speed, turn_rate = scene.twist
+        pace = math.hypot(speed, TURN * turn_rate) + 1e-9
+        momentum = (speed / pace, turn_rate / pace, 4 * pace * pace)
+        self._notes = notes = np.zeros((len(poses), 6))
+        longest = math.inf
+        for step in range(_MOST_STEPS + 1):
+            system = kernels.linearise(
+                poses, scene.obstacles, line, ground, target, momentum, self._body, notes
+            )
+            if longest < _SETTLED or step == _MOST_STEPS:
+                break
+            moves = dpbsv(system[:, :WIDTH].T, system[:, WIDTH], lower=1)[1]
+            longest = np.abs(moves).max()
+            poses += moves.reshape(-1, 3) * min(1.0, _LONGEST_MOVE / (longest + 1e-12))
+
+    def first_flaw(self) -> int | None:
+        """The first pose that cannot be driven: too near something, off the ground, or sliding sideways."""
+        notes = self._notes
+        flawed = (
+            (notes[:, ROOM] < min(LEAST_ROOM, notes[0, ROOM] - 0.004))
+            | (notes[:, STRAY] > max(0.03, notes[0, STRAY] + 0.01))
+            | (np.abs(notes[:, SLIP]) > 0.02)
+        )
+        first = int(flawed.argmax())
+        return first if flawed[first] else None
+
+    def fastest(self, line: Floats, stop_after: float, braking: float, turn_braking: float) -> float:
+        return kernels.fastest(self._notes, line, stop_after, braking, turn_braking)

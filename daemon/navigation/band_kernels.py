@@ -1,0 +1,234 @@
+"""Inner loops of `Band`: (n, 3) poses with unwrapped headings, the first being the robot's.
+
+Lengths along a band count a radian of turning as `TURN` metres, which is about what the tail travels.
+So a turn on the spot, a curve and a reverse are all just stretches of band.
+"""
+
+import math
+
+import numpy as np
+
+from placecell.daemon.navigation.outline import BODY, Body, gap
+from placecell.drivers.compiled import kernel, subkernel
+from placecell.drivers.types import Floats
+
+TURN = 0.7
+SPACING = 0.1
+WIDTH = 9
+"""A residual touches at most three poses, so the normal equations have this many diagonals."""
+
+# Columns of the notes that `linearise` makes on each pose, and on the step that leaves it.
+ROOM, STRAY, LINE, FORWARD, TURNED, SLIP = range(6)
+
+# What the band minimises: each is the weight of a squared length or angle, per pose.
+_SLIP, _EVEN, _LENGTH, _REVERSE, _TURNING, _JERK = 4000.0, 20.0, 0.4, 3.0, 1.0, 5.0
+_ROOMY, _CRAMPED = 0.4, 0.075
+_COMFORT, _SQUEEZE, _STRAY, _DAMPING = 8.0, 400.0, 60.0, 0.3
+
+_SPEED_AT_TOUCH, _SPEED_PER_ROOM = 0.1, 2.8
+_REVERSE_SPEED, _TURN_RATE, _SIDEWAYS = 0.3, 0.9, 0.4
+
+
+@subkernel
+def _length(poses: Floats, at: int) -> float:
+    dx, dy = poses[at + 1, 0] - poses[at, 0], poses[at + 1, 1] - poses[at, 1]
+    return math.sqrt(dx * dx + dy * dy + (TURN * (poses[at + 1, 2] - poses[at, 2])) ** 2)
+
+
+@kernel("f8[:, ::1](f8[:, ::1], f8, f8, f8, i8)")
+def restart(poses: Floats, x: float, y: float, theta: float, within: int) -> Floats:
+    """The band from this pose on, evenly spaced. The pose is looked for in the first `within` steps."""
+    theta += math.tau * math.floor((poses[0, 2] - theta) / math.tau + 0.5)
+    passed = 0
+    while passed < min(within, len(poses) - 2):
+        beyond = 0.0
+        for axis, value in enumerate((x, y, theta)):
+            step = (poses[passed + 1, axis] - poses[passed, axis]) * (TURN * TURN if axis == 2 else 1.0)
+            beyond += (value - 0.8 * poses[passed + 1, axis] - 0.2 * poses[passed, axis]) * step
+        if beyond < 0:
+            break
+        passed += 1
+    poses[passed, 0], poses[passed, 1], poses[passed, 2] = x, y, theta
+    total = 0.0
+    for at in range(passed, len(poses) - 1):
+        total += _length(poses, at)
+    steps = max(2, int(total / SPACING + 0.5))
+    even, at, behind = np.empty((steps + 1, 3)), passed, 0.0
+    for step_number in range(steps + 1):
+        mark = total * step_number / steps
+        while at < len(poses) - 2 and behind + _length(poses, at) < mark:
+            behind += _length(poses, at)
+            at += 1
+        part = (mark - behind) / (_length(poses, at) + 1e-12)
+        for axis in range(3):
+            even[step_number, axis] = poses[at, axis] + part * (poses[at + 1, axis] - poses[at, axis])
+    return even
+
+
+@subkernel
+def _add(system: Floats, first: int, slope: Floats, size: int, error: float, weight: float) -> None:
+    """One residual. A row of `system` holds a column of the matrix from its diagonal down, then the force."""
+    for row in range(size):
+        weighted = weight * slope[row]
+        system[first + row, WIDTH] -= weighted * error
+        for column in range(row, size):
+            system[first + row, column - row] += weighted * slope[column]
+
+
+@subkernel
+def _pull(
+    system: Floats, at: int, slope: Floats, x: float, y: float, theta: float, error: float, weight: float
+) -> None:
+    slope[0], slope[1], slope[2] = x, y, theta
+    _add(system, 3 * at, slope, np.int64(3), error, weight)
+
+
+@subkernel
+def _shape(poses: Floats, momentum: tuple[float, float, float], system: Floats, notes: Floats) -> None:
+    """Wheels do not slide sideways; beyond that, a short band with little and gradual turning is best."""
+    slope, slopes = np.zeros(WIDTH), np.zeros((2, 3, 6))
+    for at in range(len(poses) - 1):
+        dx, dy = poses[at + 1, 0] - poses[at, 0], poses[at + 1, 1] - poses[at, 1]
+        turned = poses[at + 1, 2] - poses[at, 2]
+        cos, sin = math.cos(poses[at, 2] + turned / 2), math.sin(poses[at, 2] + turned / 2)
+        forward, slip = cos * dx + sin * dy, cos * dy - sin * dx
+        notes[at, FORWARD], notes[at, TURNED], notes[at, SLIP] = forward, turned, slip
+        now, before = slopes[at % 2], slopes[1 - at % 2]
+        for end in range(2):
+            sign, x = 2.0 * end - 1, 3 * end
+            now[0, x], now[0, x + 1], now[0, x + 2] = sign * cos, sign * sin, slip / 2
+            now[1, x + 2] = sign
+            now[2, x], now[2, x + 1], now[2, x + 2] = -sign * sin, sign * cos, -forward / 2
+        length, six = _length(poses, at) + 1e-9, np.int64(6)
+        for part, weight in enumerate((_LENGTH if forward > 0 else _REVERSE, _TURNING, _SLIP)):
+            _add(system, 3 * at, now[part], six, notes[at, FORWARD + part], weight)
+        for column in range(6):
+            slope[column] = (forward * now[0, column] + TURN * TURN * turned * now[1, column]) / length
+        _add(system, 3 * at, slope, six, 0.0, _EVEN)
+        for part in range(2):
+            value = notes[at, FORWARD + part]
+            if at == 0:
+                _add(system, 3 * at, now[part], six, value - momentum[part] * length, _JERK * momentum[2])
+                continue
+            for column in range(WIDTH):
+                slope[column] = now[part, column - 3] if column >= 3 else 0.0
+                slope[column] -= before[part, column] if column < 6 else 0.0
+            _add(system, 3 * at - 3, slope, np.int64(WIDTH), value - notes[at - 1, FORWARD + part], _JERK)
+
+
+@subkernel
+def _repel(poses: Floats, obstacles: Floats, body: Body, system: Floats, notes: Floats) -> None:
+    """Each quarter of the outline is pushed by the point nearest to it."""
+    slope, nearest = np.zeros(3), np.empty((4, 3))
+    reach = math.sqrt(max(body[0], body[1]) ** 2 + body[2] ** 2) + _ROOMY
+    for at in range(len(poses)):
+        x, y, cos, sin = poses[at, 0], poses[at, 1], math.cos(poses[at, 2]), math.sin(poses[at, 2])
+        for quarter in range(4):
+            nearest[quarter, 0] = _ROOMY
+        for row in range(len(obstacles)):
+            dx, dy = obstacles[row, 0] - x, obstacles[row, 1] - y
+            if dx * dx + dy * dy < reach * reach:
+                ahead, left = cos * dx + sin * dy, cos * dy - sin * dx
+                room, quarter = gap(ahead, left, body) - obstacles[row, 2], 2 * (ahead > 0) + (left > 0)
+                if room < nearest[quarter, 0]:
+                    nearest[quarter, 0], nearest[quarter, 1], nearest[quarter, 2] = room, ahead, left
+        notes[at, ROOM] = _ROOMY
+        for quarter in range(4):
+            room, ahead, left = nearest[quarter, 0], nearest[quarter, 1], nearest[quarter, 2]
+            if room < _ROOMY:
+                notes[at, ROOM] = min(notes[at, ROOM], room)
+                here = gap(ahead, left, body)
+                nx, ny = (
+                    (gap(ahead + 1e-4, left, body) - here) * 1e4,
+                    (gap(ahead, left + 1e-4, body) - here) * 1e4,
+                )
+                lack, squeeze = _ROOMY - max(room, 0.0), _SQUEEZE if room < _CRAMPED else 0.0
+                stiffness = 3 * _COMFORT * lack**2 + squeeze
+                force = _COMFORT * lack**3 + squeeze * (_CRAMPED - max(room, 0.0))
+                dx, dy = sin * ny - cos * nx, -sin * nx - cos * ny
+                _pull(system, at, slope, dx, dy, nx * left - ny * ahead, -force / stiffness, stiffness)
+
+
+@subkernel
+def _tether(poses: Floats, line: Floats, ground: Floats, system: Floats, notes: Floats) -> None:
+    """Each pose is drawn to the route's line as firmly as that asks, and kept on permitted ground."""
+    slope = np.zeros(3)
+    for at in range(len(poses)):
+        x, y = poses[at, 0], poses[at, 1]
+        best, least = 0, math.inf
+        for row in range(len(line)):
+            squared = (x - line[row, 0]) ** 2 + (y - line[row, 1]) ** 2
+            if squared < least:
+                best, least = row, squared
+        notes[at, LINE] = best
+        nx, ny = -math.sin(line[best, 2]), math.cos(line[best, 2])
+        aside = nx * (x - line[best, 0]) + ny * (y - line[best, 1])
+        _pull(system, at, slope, nx, ny, 0.0, aside, line[best, 3])
+        stray = 1.0
+        for row in range(len(ground)):
+            dx, dy = x - ground[row, 0], y - ground[row, 1]
+            if dx * dx + dy * dy < (stray + ground[row, 2]) ** 2:
+                distance = math.sqrt(dx * dx + dy * dy) + 1e-9
+                stray, nx, ny = distance - ground[row, 2], dx / distance, dy / distance
+                if stray < -0.1:
+                    break
+        notes[at, STRAY] = stray
+        if stray > -0.05:
+            _pull(system, at, slope, nx, ny, 0.0, stray + 0.05, _STRAY)
+
+
+@kernel(
+    f"f8[:, ::1](f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[::1], UniTuple(f8, 3), {BODY}, f8[:, ::1])"
+)
+def linearise(
+    poses: Floats,
+    obstacles: Floats,
+    line: Floats,
+    ground: Floats,
+    end: Floats,
+    momentum: tuple[float, float, float],
+    body: Body,
+    notes: Floats,
+) -> Floats:
+    """The normal equations of one Gauss-Newton step.
+
+    `line` has x, y, heading and pull. `end` is the pose that the band must reach, then how firmly:
+    lengthwise, sideways and in heading. `momentum` is the direction in which the robot is moving along
+    the band, as metres and radians per unit of length, and how much that matters.
+    """
+    system, slope, last = np.zeros((3 * len(poses), WIDTH + 1)), np.zeros(3), len(poses) - 1
+    _shape(poses, momentum, system, notes)
+    _repel(poses, obstacles, body, system, notes)
+    _tether(poses, line, ground, system, notes)
+    dx, dy, cos, sin = poses[last, 0] - end[0], poses[last, 1] - end[1], math.cos(end[2]), math.sin(end[2])
+    _pull(system, last, slope, cos, sin, 0.0, cos * dx + sin * dy, end[3])
+    _pull(system, last, slope, -sin, cos, 0.0, cos * dy - sin * dx, end[4])
+    _pull(system, last, slope, 0.0, 0.0, 1.0, poses[last, 2] - end[2], end[5])
+    for row in range(len(system)):
+        system[row, 0] += _DAMPING if row >= 3 else 1e12
+    return system
+
+
+@kernel("f8(f8[:, ::1], f8[:, ::1], f8, f8, f8)")
+def fastest(notes: Floats, line: Floats, stop_after: float, braking: float, turn_braking: float) -> float:
+    """How fast the band may be run now, so as to meet every limit on it and stand after `stop_after`.
+
+    The fifth column of `line` is the speed that each place asks for.
+    """
+    allowed, along = math.sqrt(2 * braking * max(stop_after, 0.0)), 0.0
+    last_forward = last_turned = 0.0
+    for at in range(len(notes) - 1):
+        length = math.sqrt(notes[at, FORWARD] ** 2 + (TURN * notes[at, TURNED]) ** 2) + 1e-9
+        forward, turned = notes[at, FORWARD] / length, notes[at, TURNED] / length
+        limit = _SPEED_AT_TOUCH + _SPEED_PER_ROOM * max(notes[at + 1, ROOM], 0.0)
+        speed = line[int(notes[at, LINE]), 4]
+        limit = min(limit, (speed if forward > 0 else min(speed, _REVERSE_SPEED)) / (abs(forward) + 1e-9))
+        limit = min(
+            limit, _TURN_RATE / (abs(turned) + 1e-9), math.sqrt(_SIDEWAYS / (abs(forward * turned) + 1e-9))
+        )
+        if at:
+            change = max(abs(forward - last_forward) / braking, abs(turned - last_turned) / turn_braking)
+            limit = min(limit, math.sqrt(length / (change + 1e-9)))
+        allowed = min(allowed, math.sqrt(limit * limit + 2 * braking * max(along - SPACING, 0.0)))
+        along, last_forward, last_turned = along + length, forward, turned
+    return allowed

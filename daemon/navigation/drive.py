@@ -1,0 +1,159 @@
+"""One drive to a station: follow the route, wait, take another way, dock, or give up and say where."""
+
+import math
+
+from placecell.daemon.navigation.docking import Dock
+from placecell.daemon.navigation.logbook import Logbook
+from placecell.daemon.navigation.planner import Planner
+from placecell.daemon.navigation.vehicle import Vehicle
+from placecell.daemon.navigation.scene import Scene
+from placecell.daemon.navigation.steering import Steering
+from placecell.daemon.navigation.survey import describe
+from placecell.daemon.navigation.terrain import Terrain
+from placecell.drivers.types import STILL, Pose, Twist
+from placecell.maps.marks import Station
+from placecell.maps.routes import STEP, Route
+
+WAIT, GIVE_UP = 16.0, 50.0
+"""Seconds without progress before it looks for another way, and before it fails."""
+OFF_TRACK = 0.75
+DOCKED, ARRIVED = (0.035, math.radians(2)), (0.10, math.radians(6))
+"""It tries again for the first miss, and never claims to have arrived beyond the second."""
+_DOCKING_TRIES = 3
+_STUCK = 2.5
+_INCHING = 0.07
+_OPEN_STEPS, _OPEN_ROOM = 15, 0.25
+
+
+class Drive:
+    def __init__(self, now: float, station: Station) -> None:
+        self.log = Logbook(station.name, now)
+        self.route: Route | None = None
+        self.waiting: str | None = None
+        self.ended = False
+        self._dock = Dock(station)
+        self._planner: Planner | None = None
+        self._track_id: int | None = None
+        self._nearest = math.inf
+        self._stalled = self._stood = self._waited = 0.0
+        self._inching, self._tries = False, 0
+
+    def replan(self) -> None:
+        """The map has changed, or the robot may have been moved."""
+        self._planner, self._inching = None, False
+
+    def hold(self, scene: Scene, terrain: Terrain) -> None:
+        self.replan()
+        self.waiting = None
+        self._note(scene, terrain, 1.0)
+
+    def steer(self, scene: Scene, terrain: Terrain, vehicle: Vehicle, on_open_ground: Steering) -> Twist:
+        seconds = self._note(scene, terrain, 1.0 if self.waiting else vehicle.guard.yielded)
+        planner = self._planner or self._set_out(scene, terrain, vehicle)
+        if planner is None:
+            return STILL
+        self._dock.locate(scene, terrain.building.track, planner.remaining * STEP)
+        if self._inching:
+            wish = self._finish(scene, planner)
+        else:
+            course = planner.plan(scene, self._dock.pose)
+            in_the_open = on_open_ground is not vehicle.follower and not planner.reaches_station
+            in_the_open = in_the_open and planner.band.is_open(_OPEN_STEPS, _OPEN_ROOM)
+            wish = (on_open_ground if in_the_open else vehicle.follower).steer(course)
+            self._inching = planner.reaches_station and planner.band.length < _INCHING
+        if not self.ended:
+            self._watch_progress(scene, terrain, vehicle, planner, seconds)
+        return STILL if self.ended else wish
+
+    def _note(self, scene: Scene, terrain: Terrain, hindered: float) -> float:
+        if scene.fix.state == "tracking" and scene.fix.track_id is not None:
+            self._track_id = scene.fix.track_id
+            terrain.reopen(self._track_id)
+        if self._track_id is None:
+            return 0.0
+        return self.log.note(scene, self._track_id, terrain.building.places.of_track, terrain.spare, hindered)
+
+    def _set_out(self, scene: Scene, terrain: Terrain, vehicle: Vehicle) -> Planner | None:
+        building, here = terrain.building, scene.fix.pose
+        start = building.track.nearest(here.x, here.y)
+        if zone := terrain.zones.trespassed(here):
+            self._fail(f"It is inside the keep-out zone {zone}. Drive it out by hand.")
+        elif (off := building.track.pose(start).distance_to(here)) > OFF_TRACK and not terrain.zones.approves(
+            here
+        ):
+            self._fail(
+                f"It is {off:.1f} m off the taught ground, {describe(building, start)}. Drive it back by hand."
+            )
+        elif route := terrain.route(scene.now, start, self._dock.station):
+            self._follow(route, scene, terrain, vehicle)
+        else:
+            self._fail(f"No taught way leads to {self.log.trip.station} from {describe(building, start)}.")
+        return self._planner
+
+    def _follow(self, route: Route, scene: Scene, terrain: Terrain, vehicle: Vehicle) -> None:
+        self.route, self._nearest, self._waited, self._inching = route, len(route.path), 0.0, False
+        self._planner = Planner(scene, route, terrain.building.places.attention, terrain.ground, vehicle)
+
+    def _finish(self, scene: Scene, planner: Planner) -> Twist:
+        wish, miss = self._dock.inch(scene), self._dock.miss(scene)
+        if wish != STILL and self._stood < _STUCK / 2:
+            return wish
+        if miss is None or scene.base.twist != STILL:
+            return STILL
+        self._tries += 1
+        last_try = self._tries >= _DOCKING_TRIES
+        if _within(miss, ARRIVED if last_try else DOCKED):
+            self.log.trip.arrived = True
+            self._end(miss)
+        elif last_try:
+            self.log.trip.reason = f"It could not dock at {self.log.trip.station}."
+            self._end(miss)
+        else:
+            self._inching, self._stood = False, 0.0
+            planner.approach_again(scene, self._dock.pose)
+        return STILL
+
+    def _watch_progress(
+        self, scene: Scene, terrain: Terrain, vehicle: Vehicle, planner: Planner, seconds: float
+    ) -> None:
+        if planner.remaining < self._nearest - 2:
+            self._nearest, self._stalled, self._waited = planner.remaining, 0.0, 0.0
+        standing = abs(scene.base.twist.speed) < 0.02 and abs(scene.base.twist.turn_rate) < 0.03
+        self._stood = self._stood + seconds if standing else 0.0
+        self._stalled += seconds
+        self._waited += seconds if standing or planner.blocked_at is not None else seconds / 3
+        self.waiting = None
+        if self._stood < 1.0 and self._stalled < GIVE_UP and self._waited < WAIT:
+            return
+        route, station = planner.route, self.log.trip.station
+        if self._inching:
+            self.waiting = f"It cannot recognise {station}: what the lasers see there has changed."
+            if self._stalled > GIVE_UP:
+                self._fail(self.waiting, blocked=True)
+            return
+        if self._stood > _STUCK:
+            planner.search_again()
+        at = min((planner.blocked_at or planner.progress) + 4, len(route.path) - 1)
+        where = describe(terrain.building, route.track_ids.item(at))
+        self.waiting = f"The way is blocked {where}." if planner.blocked_at is not None else None
+        if self._stalled > GIVE_UP:
+            self._fail(f"The way to {station} is blocked {where}, and it found no other.", blocked=True)
+        elif self._waited > WAIT and self._track_id is not None:
+            self._waited = 0.0
+            terrain.close(scene.now, route.path[at])
+            other = terrain.route(scene.now, self._track_id, self._dock.station)
+            if other and other.open:
+                self._follow(other, scene, terrain, vehicle)
+
+    def _fail(self, reason: str, blocked: bool = False) -> None:
+        self.log.trip.reason, self.log.trip.blocked = reason, blocked
+        self._end(None)
+
+    def _end(self, miss: Pose | None) -> None:
+        self.log.trip.miss = math.hypot(miss.x, miss.y) if miss else None
+        self.log.trip.approach_miss = self._dock.approach_miss
+        self.ended, self.waiting = True, None
+
+
+def _within(miss: Pose, limits: tuple[float, float]) -> bool:
+    return math.hypot(miss.x, miss.y) <= limits[0] and abs(miss.theta) <= limits[1]

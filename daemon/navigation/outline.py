@@ -1,0 +1,31 @@
+"""The room between the body and a point.
+
+Kernels take the outline as `Body`, and obstacles as (n, 3) rows of x, y and radius. A negative radius
+gives a distant, noisy hit the benefit of the doubt.
+"""
+
+import math
+
+from placecell.drivers.compiled import subkernel
+from placecell.drivers.types import Outline
+
+Body = tuple[float, float, float]
+BODY = "UniTuple(f8, 3)"
+
+
+def body_of(outline: Outline) -> Body:
+    return float(outline.front), float(outline.rear), float(outline.half_width)
+
+
+def swing_of(outline: Outline) -> float:
+    """The radius that a turn on the spot sweeps."""
+    return math.hypot(max(outline.front, outline.rear), outline.half_width)
+
+
+@subkernel
+def gap(ahead: float, left: float, body: Body) -> float:
+    """From the outline to a point in the robot's frame; negative inside."""
+    lengthwise, sideways = max(ahead - body[0], -body[1] - ahead), abs(left) - body[2]
+    if lengthwise > 0 and sideways > 0:
+        return math.sqrt(lengthwise * lengthwise + sideways * sideways)
+    return max(lengthwise, sideways)

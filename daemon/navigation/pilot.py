@@ -1,0 +1,105 @@
+"""The core's one door to navigation."""
+
+import numpy as np
+
+from placecell.daemon.navigation.drive import Drive
+from placecell.daemon.navigation.scene import Scene
+from placecell.daemon.navigation.steering import Steering
+from placecell.daemon.navigation.terrain import Terrain
+from placecell.daemon.navigation.vehicle import Vehicle
+from placecell.daemon.navigation.zones import FENCE_RADIUS
+from placecell.daemon.settings import DrivingSettings
+from placecell.daemon.trips import Trip
+from placecell.drivers.types import STILL, BaseReading, Chassis, Outline, Pose, SonarEcho, Sweep, Twist
+from placecell.maps.building import Building
+from placecell.maps.fix import Fix
+from placecell.maps.marks import Station
+from placecell.maps.routes import Route
+
+_FENCE_REACH = 6.0
+_NO_FENCES = np.empty((0, 3))
+
+
+class Pilot:
+    def __init__(self, settings: DrivingSettings, building: Building) -> None:
+        self.on_open_ground: Steering | None = None
+        """Steers in the follower's stead, away from doors and stations."""
+        self._settings = settings
+        self._terrain = Terrain(building, Outline(0.0, 0.0, 0.0), settings.max_speed)
+        self._vehicle: Vehicle | None = None
+        self._seen: tuple[Sweep, BaseReading, Fix] | None = None
+        self._scene: Scene | None = None
+        self._drive: Drive | None = None
+
+    @property
+    def route(self) -> Route | None:
+        return self._drive.route if self._drive else None
+
+    @property
+    def waiting(self) -> str | None:
+        return self._drive.waiting if self._drive else None
+
+    def use(self, building: Building) -> None:
+        before, self._terrain = self._terrain, self._terrain.use(building)
+        if self._drive and self._terrain is not before:
+            self._drive.replan()
+
+    def observe(
+        self, sweep: Sweep, base: BaseReading, sonar: list[SonarEcho], chassis: Chassis, fix: Fix
+    ) -> None:
+        if self._vehicle is None or self._vehicle.chassis != chassis:
+            self._vehicle = Vehicle(chassis, self._settings.max_speed)
+            self._terrain = Terrain(self._terrain.building, chassis.outline, self._vehicle.top_speed)
+        self._vehicle.surroundings.observe(sweep, base, sonar, self._terrain.building.track, fix)
+        self._seen, self._scene = (sweep, base, fix), None
+
+    def distance(self, start_track_id: int, station: Station) -> float | None:
+        return self._terrain.router.distance(start_track_id, station)
+
+    def start(self, now: float, station: Station) -> None:
+        self._drive = Drive(now, station)
+
+    def abort(self) -> Trip | None:
+        drive, self._drive = self._drive, None
+        return drive.log.trip if drive else None
+
+    def take_trip(self) -> Trip | None:
+        return self.abort() if self._drive and self._drive.ended else None
+
+    def steer(self, now: float) -> Twist:
+        scene, vehicle = self._scene_at(now), self._vehicle
+        if not (scene and vehicle and self._drive) or self._drive.ended:
+            return STILL
+        return self._drive.steer(scene, self._terrain, vehicle, self.on_open_ground or vehicle.follower)
+
+    def hold(self, now: float) -> None:
+        if self._drive and (scene := self._scene_at(now)):
+            self._drive.hold(scene, self._terrain)
+
+    def guard(self, now: float, wish: Twist, by_hand: bool) -> tuple[Twist, str | None]:
+        """What the wheels may do of `wish`, and why if that is nothing."""
+        vehicle, terrain = self._vehicle, self._terrain
+        twist, reason = STILL, None
+        if vehicle is None:
+            return twist, "No scan has come yet."
+        vehicle.guard.yielded = 0.0
+        if wish != STILL and (scene := self._scene_at(now)):
+            top_speed = self._settings.hand_speed if by_hand else self._settings.max_speed
+            twist, reason = vehicle.guard.check(
+                scene, wish, top_speed, terrain.building.track, terrain.zones, by_hand
+            )
+        vehicle.motion.commanded(now, twist)
+        return Twist(float(twist.speed), float(twist.turn_rate)), reason
+
+    def _scene_at(self, now: float) -> Scene | None:
+        if self._seen and self._vehicle and (self._scene is None or self._scene.now != now):
+            sweep, base, fix = self._seen
+            origin: Pose = sweep.odometry.compose(fix.pose.inverse())
+            obstacles, fences = self._vehicle.surroundings.still, _NO_FENCES
+            if self._terrain.zones.keep_out and fix.state != "lost":
+                posts = origin.transform(self._terrain.zones.fences(fix.pose, _FENCE_REACH))
+                fences = np.column_stack([posts, np.full(len(posts), FENCE_RADIUS)])
+                obstacles = np.concatenate([obstacles, fences])
+            state = self._vehicle.motion.predict(now, base)
+            self._scene = Scene(now, sweep, base, fix, origin, state, obstacles, fences)
+        return self._scene

@@ -1,0 +1,179 @@
+"""Keeps a drivable band along one route, and searches for a new one when it fails."""
+
+import math
+
+import numpy as np
+
+from placecell.daemon.navigation.band import Band
+from placecell.daemon.navigation.band_kernels import SPACING
+from placecell.daemon.navigation.ground import Ground
+from placecell.daemon.navigation.motion import CYCLE
+from placecell.daemon.navigation.scene import Scene
+from placecell.daemon.navigation.search import Search
+from placecell.daemon.navigation.steering import Course
+from placecell.daemon.navigation.vehicle import Vehicle
+from placecell.daemon.trips import pace
+from placecell.drivers.types import Floats, Pose, Twist
+from placecell.maps.routes import Route
+
+# Distances along the route count its points, which are 0.1 m apart.
+_HORIZON, _BEHIND, _PAST_FLAW, _GOAL_STRETCH = 30, 10, 16, 10
+_GROWTH = 3
+_STAND_OFF = 0.5
+_NEAR_FLAW = 2.2
+_PATIENCE, _RETRY = 0.35, 1.5
+_LINE_PULL = 0.04
+"""At an attention of 1. The robot returns to the line within about 0.8 m times the attention's root."""
+
+
+class Planner:
+    def __init__(
+        self, scene: Scene, route: Route, attention: Floats, ground: Ground, vehicle: Vehicle
+    ) -> None:
+        body, ramps = vehicle.body, vehicle.motion.ramps
+        self.route = route
+        self.progress = 0
+        """The route's point that the robot has come to."""
+        self.blocked_at: int | None = None
+        """The route's point that it finds no way past."""
+        self.band = Band(scene.pose, body)
+        self._ground, self._body = ground, body
+        self._braking, self._turn_braking = 0.7 * ramps[1], 0.8 * ramps[2]
+        attention = attention[route.track_ids]
+        speeds = [vehicle.top_speed * pace(value) for value in attention.tolist()]
+        self._line = np.column_stack([route.path, route.headings, _LINE_PULL / attention**2, speeds])
+        self._last = len(route.path) - 1
+        self._tip = 0
+        self._start_disc = (scene.fix.pose.x, scene.fix.pose.y, body[2])
+        self._discs, self._discs_around = np.empty((0, 3)), Pose(math.inf)
+        self._search: Search | None = None
+        self._search_wanted, self._next_search = True, scene.now
+        self._flaw: int | None = None
+        self._flaw_point = 0
+        self._flaw_at, self._flawed_since = Pose(), scene.now
+        self._faced_away_at = 0
+
+    @property
+    def remaining(self) -> int:
+        return self._last - self.progress
+
+    @property
+    def reaches_station(self) -> bool:
+        return self._tip == self._last and self._flaw is None and not (self._search or self._search_wanted)
+
+    def search_again(self) -> None:
+        self._search_wanted = True
+
+    def approach_again(self, scene: Scene, station: Pose) -> None:
+        """A sideways miss takes a shunt: back a little, and in again."""
+        self.band = Band(scene.pose, self._body)
+        self.band.extend(scene.pose.compose(Pose(-0.35)))
+        self.band.extend(station)
+
+    def plan(self, scene: Scene, station: Pose) -> Course:
+        """`station` is in the odometry frame."""
+        first = max(0, self.progress - _BEHIND)
+        line = self._line[first : self.progress + 2 * _HORIZON].copy()
+        line[:, :2] = scene.map_origin.transform(line[:, :2])
+        line[:, 2] += scene.map_origin.theta
+        ground = self._ground_near(scene)
+
+        if self._search_wanted and not self._search and scene.now >= self._next_search:
+            self._search = self._new_search(scene, line, first, ground, station)
+        if self._search:
+            self._go_on_searching(scene, self._search, line, first)
+        self._grow(line, first, station)
+        docking = self._tip == self._last
+        end = station if docking else self._facing_as_band(line[min(self._tip - first, len(line) - 1)])
+        self.band.settle(scene, line[: self._tip - first + 5], ground, end, docking)
+        self.progress = first + self.band.line_index(0)
+        self._watch_flaw(scene.now, first)
+
+        speed, turn_rate = self.band.direction
+        stop_after = self._stop_after(scene) - CYCLE * math.hypot(*scene.twist) / 2
+        fastest = self.band.fastest(line, stop_after, self._braking, self._turn_braking)
+        aim = Pose(*self.band.poses[min(10, len(self.band.poses) - 1)].tolist()).relative_to(scene.pose)
+        return Course(aim, Twist(speed * fastest, turn_rate * fastest), scene.twist)
+
+    def _ground_near(self, scene: Scene) -> Floats:
+        if scene.fix.pose.distance_to(self._discs_around) > 1.0:
+            self._discs_around = scene.fix.pose
+            self._discs = np.vstack([self._ground.around(scene.fix.pose, 6.0), self._start_disc])
+        discs = self._discs.copy()
+        discs[:, :2] = scene.map_origin.transform(discs[:, :2])
+        return discs
+
+    def _facing_as_band(self, point: Floats) -> Pose:
+        """A point of the line, facing backward if that is how the band ends."""
+        x, y, heading = point[:3].tolist()
+        return Pose(x, y, heading if math.cos(heading - self.band.end.theta) > 0 else heading + math.pi)
+
+    def _grow(self, line: Floats, first: int, station: Pose) -> None:
+        tip = min(self._tip + _GROWTH, self.progress + _HORIZON, self._last)
+        if tip <= self._tip or self._flaw is not None or self._search or self._tip < first:
+            return
+        old, new = line[self._tip - first], self._facing_as_band(line[tip - first])
+        end, self._tip = self.band.end, tip
+        if tip == self._last:
+            self.band.extend(Pose(station.x, station.y, end.theta))
+            self.band.extend(station)
+            return
+        self.band.extend(Pose(end.x + new.x - old[0], end.y + new.y - old[1], new.theta))
+        if new.theta != line[tip - first, 2] and tip >= self._faced_away_at + 8:
+            self._faced_away_at, self._search_wanted = tip, True  # Look for room to turn round in.
+
+    def _watch_flaw(self, now: float, first: int) -> None:
+        """A flaw that stays put needs a search. One that moves is someone walking ahead."""
+        self._flaw = flaw = self.band.first_flaw()
+        if flaw is None:
+            self._flawed_since, self.blocked_at = now, None
+            return
+        where = Pose(*self.band.poses[flaw].tolist())
+        if where.distance_to(self._flaw_at) > 0.25:
+            self._flaw_at, self._flawed_since = where, now
+        if flaw * SPACING < _NEAR_FLAW and now - self._flawed_since > _PATIENCE:
+            self._search_wanted = True
+        self._flaw_point = first + self.band.line_index(flaw)
+
+    def _stop_after(self, scene: Scene) -> float:
+        stop_after = self.band.length - (0.0 if self._tip == self._last else _STAND_OFF)
+        if self._flaw is not None:
+            stop_after = min(stop_after, self._flaw * SPACING - _STAND_OFF)
+        if self._search:
+            stop_after = min(stop_after, scene.pose.distance_to(Pose(*self._search.stem[-1])))
+        return stop_after
+
+    def _new_search(self, scene: Scene, line: Floats, first: int, ground: Floats, station: Pose) -> Search:
+        self._search_wanted = False
+        speed = abs(scene.twist.speed)
+        committed = round(speed * (speed / (2 * self._braking) + 2 * CYCLE) / SPACING)
+        if self._flaw is not None:
+            committed = max(0, min(committed, self._flaw - 4))
+        stem = self.band.poses[: committed + 1].copy()
+        stem[0, :2] = scene.state[:2]
+        reach = self.progress + _HORIZON if self._flaw is None else self._flaw_point + _PAST_FLAW
+        reach = min(max(reach, self.progress + _PAST_FLAW), first + len(line) - 1)
+        if reach + _GOAL_STRETCH // 2 >= self._last:
+            goal = np.array([[station.x, station.y, 0.045]])
+            return Search(stem, scene.obstacles, ground, goal, station.theta, True, self._body)
+        stretch = line[reach - first : reach - first + _GOAL_STRETCH]
+        goals = np.column_stack([stretch[:, :2], np.full(len(stretch), self._body[2])])
+        return Search(stem, scene.obstacles, ground, goals, stretch[0, 2], False, self._body)
+
+    def _go_on_searching(self, scene: Scene, search: Search, line: Floats, first: int) -> None:
+        search.work()
+        if not search.done:
+            return
+        self._search, self._search_wanted = None, False
+        if search.path is None:
+            self._next_search = scene.now + _RETRY
+            self.blocked_at = self.progress if self._flaw is None else self._flaw_point
+            return
+        self._next_search, self._flawed_since = scene.now + _RETRY / 3, scene.now
+        self.band.replace(search.path, scene.pose, len(search.stem))
+        self._flaw = self.blocked_at = None
+        if search.exact:
+            self._tip = self._last
+        else:
+            nearest = int(np.hypot(*(line[:, :2] - search.path[-1, :2]).T).argmin())
+            self._tip = self._faced_away_at = min(first + nearest, self._last - 1)

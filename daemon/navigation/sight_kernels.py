@@ -1,0 +1,182 @@
+"""Inner loops of `Surroundings`. Everything that they return is in the odometry frame.
+
+A view has a row for each laser: its x, y and the robot's heading, then the nearest hit in each degree
+of bearing, `SILENT` where no beam came back and `UNSEEN` where none went.
+"""
+
+import math
+
+import numpy as np
+
+from placecell.drivers.compiled import kernel, subkernel
+from placecell.drivers.types import Bools, Floats, Ints, Octets
+from placecell.maps.track import SECTORS
+
+DEGREES = 360
+SILENT, UNSEEN = 1e3, -1.0
+RANGE = 4.6
+_CELL, _CELLS = 0.03, 128
+_JOINED, _LEGS, _FEET, _DRIVEN = 0.15, 0.42, 0.16, 0.36
+_AFTERGLOW = 0.55
+"""Seconds for which a hit outlives beams that neither confirm nor refute it."""
+
+
+@kernel("i8(f8[:, ::1], f8[::1], u1[::1], f8[:, ::1], f8, f8, f8, f8[:, ::1], i8[:, ::1], f8[:, ::1])")
+def look(
+    origins: Floats,
+    bearings: Floats,
+    kinds: Octets,
+    hits: Floats,
+    x: float,
+    y: float,
+    theta: float,
+    view: Floats,
+    tally: Ints,
+    points: Floats,
+) -> int:
+    """Fill the view, count each sector's beams and hits, and average runs of hits into `points`."""
+    cos, sin = math.cos(theta), math.sin(theta)
+    laser = hit = count = run = 0
+    first_x = first_y = sum_x = sum_y = 0.0
+    for beam in range(len(bearings)):
+        ox, oy = origins[beam, 0], origins[beam, 1]
+        if beam and abs(ox - origins[beam - 1, 0]) + abs(oy - origins[beam - 1, 1]) > 0.1:
+            laser = 1
+        view[laser, 0], view[laser, 1], view[laser, 2] = (
+            x + cos * ox - sin * oy,
+            y + sin * ox + cos * oy,
+            theta,
+        )
+        turns = bearings[beam] / math.tau + 4
+        degree, sector = 3 + int(turns * DEGREES) % DEGREES, int(turns * SECTORS) % SECTORS
+        tally[sector, 0] += 1
+        if view[laser, degree] == UNSEEN:
+            view[laser, degree] = SILENT
+        if kinds[beam]:
+            continue
+        px, py = hits[hit, 0], hits[hit, 1]
+        hit += 1
+        tally[sector, 1] += 1
+        distance = math.sqrt((px - ox) ** 2 + (py - oy) ** 2)
+        view[laser, degree] = min(view[laser, degree], distance)
+        if distance > RANGE:
+            continue
+        if run == 0 or (px - first_x) ** 2 + (py - first_y) ** 2 > (0.022 + 0.02 * distance) ** 2:
+            first_x, first_y, sum_x, sum_y, run = px, py, 0.0, 0.0, 0
+            count += 1
+        sum_x, sum_y, run = sum_x + px, sum_y + py, run + 1
+        points[count - 1, 0] = x + (cos * sum_x - sin * sum_y) / run
+        points[count - 1, 1] = y + (sin * sum_x + cos * sum_y) / run
+        points[count - 1, 2] = -0.015 * max(0.0, distance - 1.2)
+    return count
+
+
+@subkernel
+def _beyond(view: Floats, x: float, y: float, width: float) -> float:
+    """How far past a point the beams within `width` of it went, by the laser that saw farthest."""
+    farthest = -SILENT
+    for laser in range(len(view)):
+        dx, dy = x - view[laser, 0], y - view[laser, 1]
+        distance = math.sqrt(dx * dx + dy * dy)
+        centre = int(((math.atan2(dy, dx) - view[laser, 2]) / math.tau + 4) * DEGREES)
+        spread = math.ceil(width / (distance + 0.2) * DEGREES / math.tau)
+        nearest = SILENT
+        for degree in range(centre - spread, centre + spread + 1):
+            nearest = min(nearest, view[laser, 3 + degree % DEGREES])
+            if spread and nearest < distance:
+                break
+        if nearest != UNSEEN:
+            farthest = max(farthest, nearest - distance)
+    return farthest
+
+
+@kernel("i8(f8[:, ::1], i8, f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, f8, f8, b1[::1])")
+def recall(
+    points: Floats,
+    count: int,
+    before: Floats,
+    view: Floats,
+    old_view: Floats,
+    x: float,
+    y: float,
+    elapsed: float,
+    moving: Bools,
+) -> int:
+    """Mark the points that stand where `old_view` saw room, then append those of `before` that may
+    still be there: the lasers are blind beside the body, just where a door's frame passes.
+
+    The fourth column is a point's age.
+    """
+    taken = np.zeros((_CELLS, _CELLS), np.bool_)
+    fresh = count
+    for index in range(fresh + len(before)):
+        source, row = (points, index) if index < fresh else (before, index - fresh)
+        px, py = source[row, 0], source[row, 1]
+        column, line = math.floor(px / _CELL) % _CELLS, math.floor(py / _CELL) % _CELLS
+        near = max(abs(px - x), abs(py - y)) < _CELL * (_CELLS // 2 - 1)
+        if index < fresh:
+            moving[index] = _beyond(old_view, px, py, 0.07) > 0.16
+        elif near and not taken[column, line] and count < len(points):
+            beyond = _beyond(view, px, py, 0.0)
+            age = source[row, 3] + (elapsed if beyond > -SILENT else 0.0)
+            if age > _AFTERGLOW or -0.08 < beyond < SILENT / 2:
+                continue
+            points[count, 0], points[count, 1], points[count, 2], points[count, 3] = (
+                px,
+                py,
+                source[row, 2],
+                age,
+            )
+            count += 1
+        if near:
+            taken[column, line] = True
+    return count
+
+
+@kernel("void(f8[:, ::1], i8, f8[:, ::1], f8[:, ::1], f8, f8, f8)")
+def allow_for_feet(
+    points: Floats, count: int, poses: Floats, clearance: Floats, x: float, y: float, theta: float
+) -> None:
+    """Widen whatever is as slim as a pair of legs and stands where teaching found room.
+
+    `poses` and `clearance` are the track's, and x, y and theta give the odometry's frame in the map.
+    """
+    cos, sin, first = math.cos(theta), math.sin(theta), 0
+    for last in range(count):
+        px, py = points[last, 0], points[last, 1]
+        if (
+            last + 1 < count
+            and (points[last + 1, 0] - px) ** 2 + (points[last + 1, 1] - py) ** 2 < _JOINED**2
+        ):
+            continue
+        if (points[first, 0] - px) ** 2 + (points[first, 1] - py) ** 2 < _LEGS**2:
+            for row in range(first, last + 1):
+                px, py = (
+                    x + cos * points[row, 0] - sin * points[row, 1],
+                    y + sin * points[row, 0] + cos * points[row, 1],
+                )
+                for pose in range(len(poses)):
+                    dx, dy = px - poses[pose, 0], py - poses[pose, 1]
+                    if dx * dx + dy * dy < 1.5:
+                        distance = math.sqrt(dx * dx + dy * dy)
+                        left = math.cos(poses[pose, 2]) * dy - math.sin(poses[pose, 2]) * dx
+                        room = clearance[pose, int(left < 0)] if abs(left) > 0.75 * distance else _DRIVEN
+                        if distance < room - 0.1 + 3 * points[row, 2]:
+                            points[row, 2] += _FEET
+                            break
+        first = last + 1
+
+
+@kernel("b1[:, ::1](f8[:, ::1], f8[:, ::1], f8)")
+def in_cones(cones: Floats, points: Floats, half_angle: float) -> Bools:
+    """For each cone (x, y, heading, nearest, farthest), which points lie in it."""
+    inside = np.zeros((len(cones), len(points)), np.bool_)
+    narrowness = math.cos(half_angle) ** 2
+    for cone in range(len(cones)):
+        cos, sin = math.cos(cones[cone, 2]), math.sin(cones[cone, 2])
+        nearest, farthest = max(cones[cone, 3], 0.0) ** 2, cones[cone, 4] ** 2
+        for point in range(len(points)):
+            dx, dy = points[point, 0] - cones[cone, 0], points[point, 1] - cones[cone, 1]
+            along, squared = cos * dx + sin * dy, dx * dx + dy * dy
+            inside[cone, point] = nearest <= squared <= farthest and along * abs(along) > narrowness * squared
+    return inside

@@ -1,0 +1,59 @@
+"""What is around the robot now, from the lasers and the sonar, in the odometry frame."""
+
+from collections import deque
+
+import numpy as np
+
+from placecell.daemon.navigation.sight_kernels import DEGREES, UNSEEN, allow_for_feet, look, recall
+from placecell.daemon.navigation.sonar import Sonar
+from placecell.daemon.navigation.walkers import Walkers
+from placecell.drivers.types import BaseReading, Chassis, Floats, Pose, SonarEcho, Sweep
+from placecell.maps.fix import Fix
+from placecell.maps.track import SECTORS, Track
+
+_VIEWS = 6
+"""Motion shows against the view from this many sweeps ago."""
+_MOST_REMEMBERED = 600
+
+
+class Surroundings:
+    def __init__(self, chassis: Chassis) -> None:
+        self.still: Floats = np.empty((0, 3))
+        """Obstacles to find a way round."""
+        self.moving: Floats = np.empty((0, 3))
+        """Obstacles to wait for."""
+        self.tally = np.zeros((SECTORS, 2), np.int64)
+        """The beams and the hits in each sector."""
+        self.sonar = Sonar(chassis.sonar)
+        self.walkers = Walkers()
+        self._views: deque[Floats] = deque(maxlen=_VIEWS)
+        self._remembered: Floats = np.empty((0, 4))
+        self._time = 0.0
+        self._track, self._taught_around = Track(), Pose()
+        self._taught = self._track.poses, self._track.clearance
+
+    def observe(
+        self, sweep: Sweep, base: BaseReading, echoes: list[SonarEcho], track: Track, fix: Fix
+    ) -> None:
+        x, y, theta = sweep.odometry
+        view = np.full((2, 3 + DEGREES), UNSEEN)
+        points = np.zeros((len(sweep.points) + _MOST_REMEMBERED, 4))
+        moving = np.zeros(len(points), np.bool_)
+        self.tally.fill(0)
+        count = look(
+            sweep.origins, sweep.bearings, sweep.kinds, sweep.points, x, y, theta, view, self.tally, points
+        )
+        if fix.state == "tracking" and fix.track_id is not None:
+            if fix.pose.distance_to(self._taught_around) > 1.0 or track is not self._track:
+                self._track, self._taught_around = track, fix.pose
+                near = track.current & (np.hypot(*(track.poses[:, :2] - fix.pose[:2]).T) < 5.0)
+                self._taught = track.poses[near], track.clearance[near]
+            allow_for_feet(points, count, *self._taught, *fix.pose.compose(sweep.odometry.inverse()))
+        self._views.append(view)
+        elapsed, self._time = sweep.time - self._time, sweep.time
+        count = recall(points, count, self._remembered, view, self._views[0], x, y, elapsed, moving)
+        points, moving = points[:count], moving[:count]
+        self.sonar.listen(sweep.time, base.odometry, echoes, points)
+        self._remembered, self.moving = points.compress(~moving, 0), points.compress(moving, 0)[:, :3]
+        self.still = np.concatenate([self._remembered[:, :3], self.sonar.points])
+        self.walkers.watch(sweep.time, self.moving)

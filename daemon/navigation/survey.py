@@ -1,0 +1,91 @@
+"""What a freshly taught map says about itself: stretches that are cut off, too narrow or too bare."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from placecell.daemon.navigation.ground import spare_width
+from placecell.drivers.types import Bools, Floats, Ints, Outline
+from placecell.maps.building import Building
+from placecell.maps.matching.surfaces import ROUGH
+from placecell.maps.track import Track
+
+LEAST_SPARE = 0.14
+"""With less room than this on both sides together, the guard may not let the robot through."""
+LONGEST_BARE = 6.0
+_LEAST_GRIP = 3.0
+_MOST_OF_A_KIND = 5
+_AT_STATION = 1.5
+
+
+def describe(building: Building, track_id: int) -> str:
+    """A taught pose, in words that a person can find it by."""
+    here = building.track.pose(track_id)
+    place = f"in place {building.places.of_track[track_id]}, at ({here.x:.1f}, {here.y:.1f})"
+    distances = [(stop.pose(building.track).distance_to(here), stop.name) for stop in building.stations]
+    if not distances:
+        return place
+    distance, name = min(distances)
+    return f"{place}, beside {name}" if distance < _AT_STATION else f"{place}, {distance:.0f} m from {name}"
+
+
+def teaching_warnings(building: Building, outline: Outline) -> list[str]:
+    track = building.track
+    if not track.current.any():
+        return []
+    spare = spare_width(track, outline)
+    _, *cut_off = _stretches(track, track.current)
+    narrow = sorted(
+        (stretch[spare[stretch].argmin()] for stretch in _stretches(track, spare < LEAST_SPARE)),
+        key=spare.item,
+    )
+    grips = np.array([_grip(sample.surface) for sample in building.archive])
+    bare = [
+        stretch
+        for stretch in _stretches(track, grips < _LEAST_GRIP)
+        if _extent(track, stretch) > LONGEST_BARE
+    ]
+    kinds = (
+        [
+            f"The ground {describe(building, stretch[0])} is not connected to the rest. Teach a drive between them."
+            for stretch in cut_off
+        ],
+        [
+            f"The way is only {spare[pose] + 2 * outline.half_width:.2f} m wide {describe(building, pose)}. "
+            "The robot may not get through: widen it, or teach another way."
+            for pose in narrow
+        ],
+        [
+            f"{_extent(track, stretch):.0f} m are too bare to localise in, {describe(building, stretch[len(stretch) // 2])}. "
+            "Stand something against a wall there, and teach it again."
+            for stretch in bare
+        ],
+    )
+    return [warning for warnings in kinds for warning in _capped(warnings)]
+
+
+def _capped(warnings: list[str]) -> list[str]:
+    more = len(warnings) - _MOST_OF_A_KIND
+    return warnings if more <= 1 else [*warnings[:_MOST_OF_A_KIND], f"There are {more} more such stretches."]
+
+
+def _stretches(track: Track, chosen: Bools) -> list[Ints]:
+    """The linked groups among the chosen poses, largest first."""
+    chosen = chosen & track.current
+    first, second = track.links[chosen[track.links].all(axis=1)].T
+    graph = csr_array((np.ones(len(first)), (first, second)), shape=(len(track), len(track)))
+    groups = connected_components(graph, directed=False)[1]
+    ids = np.flatnonzero(chosen)
+    ids = ids[groups[ids].argsort(kind="stable")]
+    stretches = np.split(ids, np.flatnonzero(np.diff(groups[ids])) + 1) if len(ids) else []
+    return sorted(stretches, key=len, reverse=True)
+
+
+def _extent(track: Track, stretch: Ints) -> float:
+    return float(np.hypot(*np.ptp(track.poses[stretch, :2], axis=0)))
+
+
+def _grip(surface: Floats) -> float:
+    """How many points of a scan face the direction that it fixes worst."""
+    normals = surface[:, 2:] * np.where(np.square(surface[:, 2:]).sum(axis=1) > ROUGH, 1.0, ROUGH)[:, None]
+    return float(np.linalg.eigvalsh(normals.T @ normals)[0])

@@ -1,0 +1,62 @@
+"""People, as far as a laser can tell: small things that move into what was free space."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from placecell.drivers.types import Floats
+
+_SIZE = 0.55
+_FORGET = 0.45
+_SIGHTINGS = 3
+_SLOWEST = 0.2
+
+
+@dataclass(slots=True)
+class _Walker:
+    position: complex
+    seen_at: float
+    velocity: complex = 0j
+    sightings: int = 1
+
+    def expected(self, now: float) -> complex:
+        return self.position + self.velocity * (now - self.seen_at)
+
+
+class Walkers:
+    def __init__(self) -> None:
+        self._walkers: list[_Walker] = []
+
+    def watch(self, now: float, moving: Floats) -> None:
+        self._walkers = [walker for walker in self._walkers if now - walker.seen_at < _FORGET]
+        for position in _clumps(moving):
+            unseen = [walker for walker in self._walkers if walker.seen_at < now]
+            walker = min(unseen, key=lambda other: abs(other.expected(now) - position), default=None)
+            if walker is None or abs(surprise := position - walker.expected(now)) > _SIZE:
+                self._walkers.append(_Walker(position, now))
+                continue
+            walker.velocity += surprise / (now - walker.seen_at) * max(0.25, 0.8 / walker.sightings)
+            walker.position, walker.seen_at = position - 0.3 * surprise, now
+            walker.sightings += 1
+
+    def at(self, time: float) -> Floats:
+        """(n, 4): the position and velocity of each, in the odometry frame."""
+        rows = [
+            (walker.expected(time), walker.velocity)
+            for walker in self._walkers
+            if walker.sightings >= _SIGHTINGS and abs(walker.velocity) > _SLOWEST
+        ]
+        return np.array(rows, np.complex128).reshape(-1, 2).view(np.float64)
+
+
+def _clumps(points: Floats) -> list[complex]:
+    clumps: list[list[complex]] = []
+    for x, y in points[:, :2].tolist():
+        for clump in clumps:
+            if math.hypot(x - clump[0].real, y - clump[0].imag) < _SIZE:
+                clump.append(complex(x, y))
+                break
+        else:
+            clumps.append([complex(x, y)])
+    return [sum(clump) / len(clump) for clump in clumps if len(clump) >= 2]

@@ -1,0 +1,80 @@
+"""The owner's zones, in the forms that routing, planning and the guard use. All in the map's frame."""
+
+import math
+
+import numpy as np
+
+from placecell.drivers.types import Floats, Pose
+from placecell.maps.building import Building
+
+FENCE_RADIUS = 0.06
+"""Covers the gaps between a fence's posts, and the localiser's error."""
+_POST_SPACING = 0.06
+
+
+class Polygon:
+    def __init__(self, name: str, corners: Floats, speed: float = 0.0) -> None:
+        self.name, self.speed = name, speed
+        self.low, self.high = corners.min(axis=0), corners.max(axis=0)
+        self._starts = corners @ (1, 1j)
+        self._sides = np.roll(self._starts, -1) - self._starts + 1e-12
+
+    def is_near(self, x: float, y: float, reach: float) -> bool:
+        return bool(
+            self.low[0] - reach < x < self.high[0] + reach and self.low[1] - reach < y < self.high[1] + reach
+        )
+
+    def holds(self, pose: Pose) -> bool:
+        return self.is_near(pose.x, pose.y, 0.0) and bool(self.depth(np.array([pose[:2]]))[0] > 0)
+
+    def depth(self, points: Floats) -> Floats:
+        """How far inside each point lies; negative outside."""
+        offsets = (points @ (1, 1j))[:, None] - self._starts
+        along = (offsets / self._sides).real.clip(0, 1)
+        distances = np.abs(offsets - along * self._sides).min(axis=1)
+        winding = np.angle((offsets - self._sides) * offsets.conj()).sum(axis=1)
+        return np.where(np.abs(winding) > math.pi, distances, -distances)
+
+    def posts(self, x: float, y: float, reach: float) -> Floats:
+        """Points along the boundary, as far as it is within `reach`."""
+        lengths = np.abs(self._sides)
+        feet = ((complex(x, y) - self._starts) / self._sides).real * lengths
+        steps = np.arange(-reach, reach, _POST_SPACING)
+        along = ((feet / _POST_SPACING).round() * _POST_SPACING)[:, None] + steps
+        on_side = (along > -_POST_SPACING) & (along < lengths[:, None])
+        posts = (self._starts[:, None] + along.clip(0) * (self._sides / lengths)[:, None])[on_side]
+        posts = posts[np.abs(posts - complex(x, y)) < reach]
+        return np.column_stack([posts.real, posts.imag])
+
+
+class Zones:
+    def __init__(self, building: Building) -> None:
+        self.keep_out, self.slow, self.open = (
+            [
+                Polygon(zone.name, zone.polygon(building.track), zone.speed)
+                for zone in building.zones
+                if zone.kind == kind
+            ]
+            for kind in ("keep_out", "slow", "open")
+        )
+
+    def trespassed(self, pose: Pose) -> str | None:
+        """The keep-out zone that the axle is in, as after a push or when one is drawn over the robot."""
+        return next((zone.name for zone in self.keep_out if zone.holds(pose)), None)
+
+    def approves(self, pose: Pose) -> bool:
+        return any(zone.holds(pose) for zone in self.open)
+
+    def fences(self, pose: Pose, reach: float) -> Floats:
+        """The keep-out boundaries within `reach`."""
+        near = [zone for zone in self.keep_out if zone.is_near(pose.x, pose.y, reach)]
+        return np.concatenate([np.empty((0, 2)), *(zone.posts(pose.x, pose.y, reach) for zone in near)])
+
+    def speed_limit(self, pose: Pose, body_reach: float, braking: float) -> float:
+        """The speed from which the robot is down to each slow zone's limit before any of it is inside."""
+        limit = math.inf
+        for zone in self.slow:
+            if zone.is_near(pose.x, pose.y, 4.0):
+                distance = max(0.0, -zone.depth(np.array([pose[:2]]))[0] - body_reach)
+                limit = min(limit, math.sqrt(zone.speed**2 + 2 * braking * distance))
+        return limit

@@ -1,0 +1,110 @@
+"""Routes: the cheapest way along the taught track, told as places and as a line to drive."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
+from scipy.spatial import KDTree
+
+from placecell.drivers.types import Floats, Ints
+from placecell.maps.building import Building
+from placecell.maps.marks import Station
+from placecell.maps.track import Track
+
+STEP = 0.1
+"""Metres between the points of a route's path."""
+_SAME_GROUND = 0.45
+_SAME_PASS = 40
+_CLOSED = 1e4
+"""A closed pose is dear, not impossible: if there is no other way, the robot goes and looks."""
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    places: list[int]
+    path: Floats
+    """(n, 2), in the map's frame, `STEP` apart. It ends at the station."""
+    headings: Floats
+    track_ids: Ints
+    """The taught pose that each point belongs to."""
+    open: bool
+    """It avoids every closed pose."""
+
+
+class Router:
+    def __init__(self, track: Track, effort: Floats) -> None:
+        """`effort` is the cost of a metre at each pose: 1 on open ground, infinite where it may not go."""
+        self._track, self._effort = track, effort
+        links = np.vstack([track.links, _shortcuts(track)])
+        links = links[np.isfinite(effort[links]).all(axis=1)]
+        pairs = np.unique(links.min(axis=1) * len(track) + links.max(axis=1))
+        self._links = np.column_stack(np.divmod(pairs, len(track)))
+        self._trees: dict[int, Ints] = {}
+
+    def distance(self, start: int, station: Station) -> float | None:
+        way = self._way(start, station.track_id, ())
+        return None if way is None else float(_along(self._track.poses[way, :2])[-1])
+
+    def route(
+        self, building: Building, start: int, station: Station, closed: Collection[int] = ()
+    ) -> Route | None:
+        way = self._way(start, station.track_id, closed)
+        if way is None:
+            return None
+        corners = np.vstack([self._track.poses[way, :2], station.pose(self._track)[:2]])
+        along = _along(corners)
+        marks = np.linspace(0, along[-1], max(2, round(along[-1] / STEP) + 1))
+        path = np.column_stack([np.interp(marks, along, axis) for axis in corners.T])
+        # Smoothing takes out the hops from one pass to another, and must leave the ends where they are.
+        path[1:-1] = gaussian_filter1d(path, 2.0, axis=0, mode="nearest")[1:-1]
+        ahead = np.gradient(gaussian_filter1d(path, 2.0, axis=0, mode="nearest"), axis=0)
+        nearest = np.interp(marks, along[:-1], np.arange(len(way))).round().astype(np.int64)
+        places = building.places.of_track[way]
+        return Route(
+            places[np.diff(places, prepend=-1) != 0].tolist(),
+            path,
+            np.arctan2(ahead[:, 1], ahead[:, 0]),
+            way[nearest],
+            set(closed).isdisjoint(way.tolist()),
+        )
+
+    def _way(self, start: int, goal: int, closed: Collection[int]) -> Ints | None:
+        start, goal = self._current(start), self._current(goal)
+        if closed:
+            towards = self._tree(goal, closed)
+        elif (towards := self._trees.get(goal)) is None:  # type: ignore[assignment]
+            towards = self._trees[goal] = self._tree(goal, ())
+        way = [start]
+        while way[-1] >= 0 and way[-1] != goal:
+            way.append(towards.item(way[-1]))
+        return np.array(way) if way[-1] == goal else None
+
+    def _current(self, track_id: int) -> int:
+        track = self._track
+        return track_id if track.current[track_id] else track.nearest(*track.poses[track_id, :2])
+
+    def _tree(self, goal: int, closed: Collection[int]) -> Ints:
+        """Each pose's next pose on the way to `goal`; negative without one."""
+        effort = self._effort.copy()
+        effort[list(closed)] += _CLOSED
+        first, second = self._links.T
+        lengths = np.hypot(*(self._track.poses[first, :2] - self._track.poses[second, :2]).T)
+        costs = (lengths + 1e-3) * (effort[first] + effort[second]) / 2
+        graph = csr_array((costs, (first, second)), shape=(len(effort), len(effort)))
+        towards: Ints = dijkstra(graph, directed=False, indices=goal, return_predecessors=True)[1]
+        return towards
+
+
+def _shortcuts(track: Track) -> Ints:
+    """Links across a teacher's shunts and turns on the spot, which a route need not repeat."""
+    pairs: Ints = KDTree(track.poses[:, :2]).query_pairs(_SAME_GROUND, output_type="ndarray")
+    return pairs[(pairs[:, 1] - pairs[:, 0] <= _SAME_PASS) & track.current[pairs].all(axis=1)]  # type: ignore[no-any-return]
+
+
+def _along(corners: Floats) -> Floats:
+    return np.concatenate([[0.0], np.hypot(*np.diff(corners, axis=0).T).cumsum()])
