@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 Offset = Annotated[float, Meta(ge=-2, le=2)]
 Degrees = Annotated[float, Meta(ge=-360, le=360)]
+Control = Annotated[int, Meta(ge=0, le=255)]
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -21,7 +22,9 @@ class LaserSettings(Section, frozen=True):
     yaw_degrees: Degrees = 0.0
     upside_down: bool = False
     masked_degrees: tuple[tuple[Degrees, Degrees], ...] = ()
-    """Sectors, from the laser's own front, in which it sees the robot."""
+    """Sectors in which it sees the robot, each running anticlockwise, in angles from its own front."""
+    baud: Literal[19200, 38400, 57600, 115200, 250000, 500000, 750000] = 500000
+    """For RS-232. Below 500000, neighbouring steps are merged so that scans fit the line."""
 
 
 class BaseSettings(Section, frozen=True):
@@ -36,11 +39,24 @@ class BaseSettings(Section, frozen=True):
 class CompassSettings(Section, frozen=True):
     chip: Literal["cmps12", "cmps14", "bno055", "qmc5883l"]
     bus: str = "/dev/i2c-1"
-    address: int | None = None
+    address: Annotated[int, Meta(ge=0x08, le=0x77)] | None = None
+    """The 7-bit form. Left out, it is the chip's usual one."""
+    yaw_degrees: Degrees = 0.0
+    upside_down: bool = False
+    hard_iron: tuple[float, float] = (0.0, 0.0)
+    """For a bare magnetometer: the centre of the field over one turn, in µT."""
+    soft_iron: tuple[tuple[float, float], tuple[float, float]] = ((1.0, 0.0), (0.0, 1.0))
+    """For a bare magnetometer: the matrix that makes the centred field's ellipse a circle."""
+    chip_calibration: Annotated[str, Meta(pattern="^[0-9a-fA-F]{44}$")] | None = None
+    """For a BNO055: its 22 calibration bytes in hexadecimal, written back at each power-up."""
 
 
 class GamepadSettings(Section, frozen=True):
-    port: str
+    port: str = "/dev/input/js0"
+    hold_button: Control = 4
+    """The left shoulder button, on most pads."""
+    forward_axis: Control = 1
+    turn_axis: Control = 0
 
 
 class DeviceSettings(Section, frozen=True):

@@ -1,5 +1,6 @@
 """What the emulators ask of a world. Firmware is theirs; physics and noise are the world's."""
 
+import math
 from typing import NamedTuple, Protocol
 
 from placecell.drivers.types import STILL, Floats, Ints, Pose, Twist
@@ -18,8 +19,8 @@ class Ramps(NamedTuple):
 
     acceleration: float = 0.3
     deceleration: float = 0.6
-    turn_acceleration: float = 1.0
-    turn_deceleration: float = 1.7
+    turn_acceleration: float = math.radians(60)
+    turn_deceleration: float = math.radians(100)
 
 
 class BodyState(NamedTuple):

@@ -1,0 +1,204 @@
+"""ARCOS, the base controller's protocol: packets, commands, status and configuration, in its own units."""
+
+import struct
+from enum import IntEnum
+from typing import Self
+
+from msgspec import Struct
+
+HEADER = b"\xfa\xfb"
+LONGEST_COUNT = 249
+BAUD_RATES = (9600, 19200, 38400, 57600, 115200)
+"""In the order of HOSTBAUD's argument."""
+POSITION_WRAP = 1 << 15
+HEADING_WRAP = 4096
+NO_ECHO = 5000
+POSITIVE, NEGATIVE, TEXT = 0x3B, 0x1B, 0x2B
+SYNC0, SYNC1, SYNC2 = range(3)
+"""What commands 0, 1 and 2 mean until the handshake is done. Their replies have the same types."""
+CONFIG_PACKET, STILL_PACKET, MOVING_PACKET = 0x20, 0x32, 0x33
+MOTORS_ON, SONAR_ON, STOP_BUTTON = 0x01, 0x1E, 0x20
+"""Bits of a status packet's flags."""
+STALLED, REAR_BUMPERS, FRONT_BUMPERS = 0x0101, 0x00FE, 0xFE00
+"""Bits of its stall word."""
+
+STATUS_HEAD = struct.Struct("<BHHhhhBHhHBB")
+SONAR_READING = struct.Struct("<BH")
+STATUS_TAIL = struct.Struct("<5xHB")
+CONFIG_TOPS = struct.Struct("<x4H2x")
+CONFIG_BODY = struct.Struct("<BBx5xH2xHx8x4H6x2H6x")
+CONFIG_TAIL = struct.Struct("<4xB")
+
+
+class Command(IntEnum):
+    PULSE = 0
+    OPEN = 1
+    CLOSE = 2
+    ENABLE = 4
+    SETA = 5
+    SETV = 6
+    SETO = 7
+    SETRV = 10
+    VEL = 11
+    CONFIG = 18
+    RVEL = 21
+    SETRA = 23
+    SONAR = 28
+    STOP = 29
+    VEL2 = 32
+    BUMPSTALL = 44
+    HOSTBAUD = 50
+    E_STOP = 55
+
+
+class Identity(Struct, frozen=True):
+    name: str
+    family: str
+    subclass: str
+
+    @classmethod
+    def parse(cls, payload: bytes) -> Self:
+        name, family, subclass, _ = payload[1:].decode("latin-1").split("\0", 3)
+        return cls(name, family, subclass.lower())
+
+
+class Config(Struct, frozen=True):
+    """In mm, degrees and ms. The fields from `status_period` on are in the packet's order."""
+
+    subclass: str
+    serial_number: str
+    status_period: int
+    baud_code: int
+    low_battery: int
+    watchdog: int
+    max_turn_rate: int
+    max_speed: int
+    turn_acceleration: int
+    turn_deceleration: int
+    acceleration: int
+    deceleration: int
+    autobaud: int = 0
+
+    @classmethod
+    def parse(cls, payload: bytes) -> Self:
+        _, subclass, serial_number, rest = payload[1:].split(b"\0", 3)
+        _, body = rest[CONFIG_TOPS.size :].split(b"\0", 1)
+        numbers = CONFIG_BODY.unpack_from(body) + _if_present(CONFIG_TAIL, body, CONFIG_BODY.size)
+        return cls(subclass.decode("latin-1").lower(), serial_number.decode("latin-1"), *numbers)
+
+
+class Status(Struct, frozen=True):
+    """The standard server information packet (SIP)."""
+
+    x: int
+    y: int
+    heading: int
+    left_speed: int
+    right_speed: int
+    stall: int
+    flags: int
+    sonar: tuple[tuple[int, int], ...]
+    scaled_battery: int
+    """Tenths of a volt, as if the battery were of 12 V."""
+    battery: int | None = None
+    charge_state: int = 0
+
+    @classmethod
+    def parse(cls, payload: bytes) -> Self:
+        _, x, y, heading, left, right, scaled, stall, _, flags, _, echoes = STATUS_HEAD.unpack_from(payload)
+        end = STATUS_HEAD.size + echoes * SONAR_READING.size
+        if end > len(payload):
+            raise ValueError("The packet ends within its sonar readings")
+        sonar = tuple(SONAR_READING.iter_unpack(payload[STATUS_HEAD.size : end]))
+        place = x % POSITION_WRAP, y % POSITION_WRAP, heading % HEADING_WRAP
+        return cls(*place, left, right, stall, flags, sonar, scaled, *_if_present(STATUS_TAIL, payload, end))
+
+
+class PacketDecoder:
+    """Yields the same payloads however the bytes are split, and counts what it has to drop."""
+
+    def __init__(self) -> None:
+        self.pending = b""
+        self.damaged = 0
+
+    def feed(self, data: bytes) -> list[bytes]:
+        data = self.pending + data
+        payloads = []
+        at = 0
+        while (start := data.find(HEADER, at)) >= 0:
+            end = _end_of(data, start)
+            if end is None:
+                # A damaged count would hide the next 250 bytes, half a second of status, while we waited.
+                start_of_next = _sound_packet_after(data, start)
+                if start_of_next is None:
+                    self.pending = data[start:]
+                    return payloads
+                self.damaged += 1
+                at = start_of_next
+            elif end and _sound_packet_after(data[: end - 1], start) is None:
+                payloads.append(data[start + 3 : end - 2])
+                at = end
+            else:
+                self.damaged += 1
+                at = start + 1
+        self.pending = data[-1:] if at < len(data) and data[-1] == HEADER[0] else b""
+        return payloads
+
+
+def read(payload: bytes) -> Status | Config | Identity | None:
+    """What a packet from the base says; None if it is of another type, or too short for its own."""
+    try:
+        if payload[0] in (STILL_PACKET, MOVING_PACKET):
+            return Status.parse(payload)
+        if payload[0] == CONFIG_PACKET:
+            return Config.parse(payload)
+        return Identity.parse(payload) if payload[0] == SYNC2 else None
+    except (ValueError, struct.error):
+        return None
+
+
+def checksum(payload: bytes) -> bytes:
+    even = len(payload) & ~1
+    total = ((sum(payload[0:even:2]) << 8) + sum(payload[1:even:2])) & 0xFFFF
+    return (total ^ sum(payload[even:])).to_bytes(2, "big")
+
+
+def packet(payload: bytes) -> bytes:
+    return HEADER + bytes([len(payload) + 2]) + payload + checksum(payload)
+
+
+def command(number: int, argument: int | None = None) -> bytes:
+    if argument is None:
+        return packet(bytes([number]))
+    return packet(struct.pack("<BBH", number, NEGATIVE if argument < 0 else POSITIVE, abs(argument)))
+
+
+def argument_of(payload: bytes) -> int | None:
+    if len(payload) != 4 or payload[1] not in (POSITIVE, NEGATIVE):
+        return None
+    magnitude = int.from_bytes(payload[2:], "little")
+    return -magnitude if payload[1] == NEGATIVE else magnitude
+
+
+def _end_of(data: bytes, start: int) -> int | None:
+    """Where the packet at `start` ends: 0 if it is unsound, None if that cannot be told yet."""
+    if start + 2 >= len(data):
+        return None
+    count = data[start + 2]
+    if not 3 <= count <= LONGEST_COUNT:
+        return 0
+    if (end := start + 3 + count) > len(data):
+        return None
+    return end if checksum(data[start + 3 : end - 2]) == data[end - 2 : end] else 0
+
+
+def _sound_packet_after(data: bytes, start: int) -> int | None:
+    while (start := data.find(HEADER, start + 1)) >= 0:
+        if _end_of(data, start):
+            return start
+    return None
+
+
+def _if_present(layout: struct.Struct, data: bytes, at: int) -> tuple[int, ...]:
+    """Older firmware ends its packets sooner."""
+    return layout.unpack_from(data, at) if at + layout.size <= len(data) else ()

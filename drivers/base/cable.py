@@ -1,0 +1,37 @@
+"""The base's serial port, in the child process. Every call raises OSError once the port has gone."""
+
+import contextlib
+import errno
+import os
+import select
+import termios
+
+from placecell.drivers.base.arcos import BAUD_RATES
+from placecell.drivers.ports import PortAction, Write
+from placecell.drivers.serial_port import open_serial
+
+
+class Cable:
+    def __init__(self, path: str) -> None:
+        self._port = open_serial(path, BAUD_RATES[0])
+        self.handle = self._port.fileno()
+
+    def read(self) -> bytes:
+        if not select.select([self.handle], [], [], 0)[0]:
+            return b""
+        if not (data := os.read(self.handle, 4096)):
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return data
+
+    def perform(self, action: PortAction) -> None:
+        if isinstance(action, Write):
+            with contextlib.suppress(BlockingIOError):  # Setpoints are repeated anyway.
+                os.write(self.handle, action.data)
+            return
+        try:
+            self._port.baudrate = action.baud
+        except termios.error as error:
+            raise OSError(*error.args) from error
+
+    def close(self) -> None:
+        self._port.close()

@@ -1,0 +1,43 @@
+"""The small process that owns the base's port. It outlives a dead daemon just long enough to stop the wheels."""
+
+import os
+import signal
+import socket
+import sys
+import time
+
+import msgspec
+
+from placecell.drivers.base import aria, native
+from placecell.drivers.base.channel import Channel
+from placecell.drivers.base.handshake import PORT
+from placecell.drivers.base.lease import Lease
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.ports import Closed
+from placecell.drivers.serial_port import explain
+from placecell.drivers.settings import BaseSettings
+
+RETRY = 0.5
+
+
+def main(handle: int, settings: BaseSettings) -> None:
+    daemon, lease = Channel(socket.socket(fileno=handle)), Lease()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: daemon.hang_up())
+    drive = aria.drive if settings.backend == "aria" else native.drive
+    while daemon.is_open:
+        try:
+            return drive(settings, lease, daemon)
+        except OSError as error:
+            daemon.emit(Closed(time.monotonic(), PORT, explain(settings.port, error)))
+        except PlacecellError as error:
+            daemon.emit(Closed(time.monotonic(), PORT, str(error)))
+        lease.revoke()
+        retry_at = time.monotonic() + RETRY
+        while daemon.is_open and time.monotonic() < retry_at:
+            daemon.wait(retry_at - time.monotonic())
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), msgspec.json.decode(sys.argv[2], type=BaseSettings))
+    os._exit(0)  # ARIA's threads do not survive the interpreter's own clean-up.

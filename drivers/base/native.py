@@ -1,0 +1,49 @@
+"""The native back end: `ArcosLink` on a real port."""
+
+import contextlib
+import time
+from collections.abc import Iterable
+
+from placecell.drivers.base import arcos
+from placecell.drivers.base.cable import Cable
+from placecell.drivers.base.channel import Channel
+from placecell.drivers.base.handshake import COMMAND_GAP, PORT
+from placecell.drivers.base.lease import BRAKING_TIME, Lease
+from placecell.drivers.base.link import ArcosLink
+from placecell.drivers.ports import LeaseExpired, Opened, PortAction, Received, Sent, Write
+from placecell.drivers.settings import BaseSettings
+
+
+def drive(settings: BaseSettings, lease: Lease, daemon: Channel) -> None:
+    """Returns when the daemon has gone and the robot stands. Raises OSError when the port has gone."""
+    link = ArcosLink(settings, lease)
+
+    def perform(actions: Iterable[PortAction | LeaseExpired]) -> None:
+        for action in actions:
+            if isinstance(action, LeaseExpired):
+                daemon.emit(action)
+                continue
+            cable.perform(action)
+            if isinstance(action, Write):
+                daemon.emit(Sent(time.monotonic(), PORT, action.data))
+
+    def serve() -> None:
+        for grant in daemon.wait(link.next_due - time.monotonic(), cable.handle):
+            perform(link.grant(time.monotonic(), grant))
+        if data := cable.read():
+            daemon.emit(Received(time.monotonic(), PORT, data))
+            perform(link.received(time.monotonic(), data))
+        perform(link.tick(time.monotonic()))
+
+    with contextlib.closing(Cable(settings.port)) as cable:
+        daemon.emit(Opened(time.monotonic(), PORT))
+        perform(link.opened(time.monotonic()))
+        while daemon.is_open:
+            serve()
+        # CLOSE switches the motors off, so the braking comes first.
+        lease.revoke()
+        revoked = time.monotonic()
+        while time.monotonic() - revoked < (BRAKING_TIME if link.moving else 0.15):
+            serve()
+        time.sleep(COMMAND_GAP)
+        cable.perform(Write(PORT, arcos.command(arcos.Command.CLOSE, 1)))

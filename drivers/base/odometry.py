@@ -1,0 +1,66 @@
+"""One unbroken odometry frame, out of a controller's that wraps, resets and falls silent."""
+
+import math
+from collections import deque
+
+from placecell.drivers.types import STILL, Pose, Twist, wrap
+
+STALE = 0.55
+"""Three lost packets in a row leave a gap of 0.4 s."""
+FASTEST = Twist(2.5, math.tau)
+"""A step beyond this is the controller's frame jumping, not the robot moving."""
+
+
+class Odometer:
+    def __init__(self, wheel_scale: float, turn_scale: float) -> None:
+        self._scales = wheel_scale, turn_scale
+        self._history: deque[tuple[float, Pose]] = deque(maxlen=12)
+        self._raw: Pose | None = None
+        self.twist = STILL
+
+    def break_off(self) -> None:
+        """The controller's next pose may be in a new frame."""
+        self._raw = None
+
+    def add(self, time: float, raw: Pose, twist: Twist) -> Pose:
+        wheel_scale, turn_scale = self._scales
+        if step := self._step(time, raw):
+            scaled = Pose(step.x * wheel_scale, step.y * wheel_scale, step.theta * turn_scale)
+            pose = self._history[-1][1].compose(scaled)
+        else:
+            pose = self.pose_at(time)
+        self._raw, self.twist = raw, Twist(twist.speed * wheel_scale, twist.turn_rate * turn_scale)
+        self._history.append((time, pose))
+        return pose
+
+    def pose_at(self, time: float) -> Pose:
+        """Between readings by interpolation; after the last, at its speed until that goes stale."""
+        if not self._history:
+            return Pose()
+        later_time, later = self._history[-1]
+        if time >= later_time:
+            elapsed = min(time - later_time, STALE)
+            distance, turn = self.twist.speed * elapsed, self.twist.turn_rate * elapsed
+            return later.compose(Pose(distance * math.cos(turn / 2), distance * math.sin(turn / 2), turn))
+        for earlier_time, earlier in reversed(self._history):
+            if earlier_time <= time:
+                share = min((time - earlier_time) / min(later_time - earlier_time, STALE), 1.0)
+                return Pose(
+                    earlier.x + share * (later.x - earlier.x),
+                    earlier.y + share * (later.y - earlier.y),
+                    wrap(earlier.theta + share * wrap(later.theta - earlier.theta)),
+                )
+            later_time, later = earlier_time, earlier
+        return later
+
+    def _step(self, time: float, raw: Pose) -> Pose | None:
+        if self._raw is None or (elapsed := time - self._history[-1][0]) > STALE:
+            return None
+        step = raw.relative_to(self._raw)
+        elapsed = max(elapsed, 0.1) + 0.05
+        if (
+            math.hypot(step.x, step.y) > FASTEST.speed * elapsed
+            or abs(step.theta) > FASTEST.turn_rate * elapsed
+        ):
+            return None
+        return step

@@ -1,0 +1,119 @@
+"""The daemon's handle on the process that owns the base's port."""
+
+import asyncio
+import contextlib
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from placecell.drivers.base.channel import LONGEST_MESSAGE
+from placecell.drivers.base.handshake import PORT
+from placecell.drivers.base.lease import BRAKING_TIME
+from placecell.drivers.ports import LEASE, Closed, DeviceEvent, Grant, LeaseExpired
+from placecell.drivers.settings import BaseSettings
+from placecell.drivers.types import STILL
+
+RESTART_PAUSE = 0.5
+HUNG = 15
+"""Seconds of silence. A living child reports every attempt to connect, and ARIA's can take ten."""
+
+
+class BaseProcess:
+    def __init__(self, settings: BaseSettings, emit: Callable[[DeviceEvent], None]) -> None:
+        self.child: subprocess.Popen[bytes] | None = None
+        self._settings, self._emit = settings, emit
+        self._decoder: msgspec.msgpack.Decoder[DeviceEvent] = msgspec.msgpack.Decoder(DeviceEvent)
+        self._socket: socket.socket | None = None
+        self._supervisor: asyncio.Task[None] | None = None
+        self._last_grant = Grant(0.0, STILL, 0)
+        self._spent_epoch = -1
+        self._closed_because: str | None = None
+        self._quiet_seconds = 0
+
+    async def start(self) -> None:
+        self._supervisor = asyncio.create_task(self._supervise())
+
+    def grant(self, grant: Grant) -> None:
+        # A new child knows nothing of the lease that ended under the old one.
+        self._last_grant = grant if grant.epoch > self._spent_epoch else Grant(grant.time, STILL, grant.epoch)
+        if self._socket:
+            with contextlib.suppress(OSError):  # A grant that cannot go at once would be stale.
+                self._socket.send(msgspec.msgpack.encode(self._last_grant))
+
+    async def close(self) -> None:
+        """Returns once the wheels have stopped and the child has gone."""
+        if self._supervisor:
+            self._supervisor.cancel()
+            await asyncio.wait([self._supervisor])
+        await self._reap(BRAKING_TIME + 3)
+
+    async def _supervise(self) -> None:
+        while True:
+            try:
+                await self._run_child()
+                reason = self._closed_because or "its process ended, and is being started again"
+            except OSError as error:
+                reason = f"its process could not be started: {error}"
+            now = time.monotonic()
+            if self._last_grant.twist != STILL and now < self._last_grant.time + LEASE:
+                self._pass_on(LeaseExpired(now))
+            self._pass_on(Closed(now, PORT, reason))
+            await self._reap(0.5)
+            await asyncio.sleep(RESTART_PAUSE)
+
+    async def _run_child(self) -> None:
+        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        with ours:
+            with theirs:
+                arguments = str(theirs.fileno()), msgspec.json.encode(self._settings).decode()
+                self.child = subprocess.Popen(
+                    [sys.executable, "-P", "-m", "placecell.drivers.base.child", *arguments],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    pass_fds=[theirs.fileno()],
+                    start_new_session=True,  # Ctrl-Z must not stop it along with the daemon.
+                )
+            ours.setblocking(False)
+            self._socket, self._quiet_seconds = ours, 0
+            loop.add_reader(ours, self._read, ours, ended)
+            try:
+                # Counted, not timed: if the daemon itself was suspended, the child is not to blame.
+                while not ended.is_set() and self._quiet_seconds < HUNG:
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(1):
+                            await ended.wait()
+                    self._quiet_seconds += 1
+            finally:
+                self._socket = None
+                loop.remove_reader(ours)
+
+    def _read(self, connection: socket.socket, ended: asyncio.Event) -> None:
+        self._quiet_seconds = 0
+        try:
+            while message := connection.recv(LONGEST_MESSAGE):
+                self._pass_on(self._decoder.decode(message))
+        except BlockingIOError:
+            return
+        except ConnectionError:
+            pass
+        ended.set()
+
+    def _pass_on(self, event: DeviceEvent) -> None:
+        if isinstance(event, LeaseExpired):
+            self._spent_epoch = self._last_grant.epoch
+        told, self._closed_because = self._closed_because, event.reason if isinstance(event, Closed) else None
+        if told is None or told != self._closed_because:
+            self._emit(event)
+
+    async def _reap(self, patience: float) -> None:
+        if self.child:
+            try:
+                await asyncio.to_thread(self.child.wait, patience)
+            except subprocess.TimeoutExpired:
+                self.child.kill()
+                await asyncio.to_thread(self.child.wait)

@@ -1,0 +1,69 @@
+"""Register bytes to a heading that flipped bits do not disturb."""
+
+import math
+from collections import deque
+
+from placecell.drivers.compass.chips import CHIPS, Sample
+from placecell.drivers.settings import CompassSettings
+from placecell.drivers.types import wrap
+
+STALE = 0.5
+AGREEMENT = math.radians(20)
+
+
+def yaw_of(sample: Sample, settings: CompassSettings) -> float:
+    """The robot's yaw, anticlockwise from magnetic north."""
+    if sample.bearing is None:
+        x, y = sample.field[0] - settings.hard_iron[0], sample.field[1] - settings.hard_iron[1]
+        ahead, left = (of_x * x + of_y * y for of_x, of_y in settings.soft_iron)
+        bearing = math.atan2(left, ahead)
+    else:
+        bearing = math.radians(sample.bearing)
+    return wrap((bearing if settings.upside_down else -bearing) - math.radians(settings.yaw_degrees))
+
+
+class Compass:
+    """Keeps where north lies in the odometry frame: a turn does not move it, so a jump is the chip's error."""
+
+    def __init__(self, settings: CompassSettings) -> None:
+        self.sample: Sample | None = None
+        """The latest, as the chip gave it."""
+        self._settings = settings
+        self._offsets: deque[float] = deque(maxlen=5)
+        self._heard = -math.inf
+        self._trouble = "is not connected"
+
+    def opened(self) -> None:
+        self._trouble = "is starting"
+
+    def closed(self, reason: str) -> None:
+        self._trouble = f"is not connected ({reason})"
+
+    def received(self, now: float, registers: bytes, odometry_yaw: float) -> None:
+        chip = CHIPS[self._settings.chip]
+        if len(registers) != sum(length for _, length in chip.blocks) or not (
+            sample := chip.decode(registers)
+        ):
+            self._trouble = "gives impossible values: check its wiring, or use a software I2C bus"
+            return
+        self.sample = sample
+        if not sample.calibrated:
+            self._trouble = "has not calibrated itself yet: turn the robot a few times"
+            return
+        if now - self._heard > STALE:
+            self._offsets.clear()
+        self._offsets.append(yaw_of(sample, self._settings) - odometry_yaw)
+        self._heard, self._trouble = now, "has stopped answering"
+
+    def heading(self, now: float, odometry_yaw: float) -> float | None:
+        """None unless three of the last five samples agree."""
+        if now - self._heard > STALE:
+            return None
+        for offset in reversed(self._offsets):
+            near = sorted(gap for other in self._offsets if abs(gap := wrap(other - offset)) < AGREEMENT)
+            if len(near) >= 3:
+                return wrap(odometry_yaw + offset + near[(len(near) - 1) // 2])
+        return None
+
+    def trouble(self, now: float) -> str | None:
+        return self._trouble if now - self._heard > STALE else None

@@ -1,0 +1,106 @@
+"""The core's one door to the hardware: events from the ports in, sweeps and readings out."""
+
+import math
+
+from placecell.drivers.base.monitor import BaseMonitor
+from placecell.drivers.compass.heading import Compass
+from placecell.drivers.gamepad import Gamepad
+from placecell.drivers.laser.bank import LaserBank
+from placecell.drivers.laser.driver import LaserDriver, TimedScan
+from placecell.drivers.ports import BaseReported, Closed, DeviceEvent, Opened, PortAction, Received
+from placecell.drivers.settings import DeviceSettings
+from placecell.drivers.sweep import merge_scans
+from placecell.drivers.types import BaseReading, Chassis, SonarEcho, Stick, Sweep
+
+
+class Devices:
+    def __init__(self, settings: DeviceSettings) -> None:
+        self.lasers = LaserBank(settings.lasers)
+        self.compass = Compass(settings.compass) if settings.compass else None
+        self._gamepad = Gamepad(settings.gamepad) if settings.gamepad else None
+        self._base = BaseMonitor(settings.base)
+        self._sweep_time = -math.inf
+
+    @property
+    def base(self) -> BaseReading | None:
+        return self._base.reading
+
+    @property
+    def chassis(self) -> Chassis | None:
+        return self._base.chassis
+
+    def handle(self, event: DeviceEvent) -> list[Sweep | PortAction]:
+        match event:
+            case Received(now, port, data) if laser := self.lasers.drivers.get(port):
+                return self._from_laser(now, laser, data)
+            case Received(now, "base", data):
+                self._base.received(now, data)
+            case Received(now, "compass", data) if self.compass:
+                self.compass.received(now, data, self._base.odometer.pose_at(now).theta)
+            case Received(now, "gamepad", data) if self._gamepad:
+                self._gamepad.received(now, data)
+            case BaseReported(now, reading, chassis):
+                self._base.reported(now, reading, chassis)
+            case Opened(now, port) if laser := self.lasers.drivers.get(port):
+                return [*laser.opened(now)]
+            case Opened(_, port) if device := self._listeners().get(port):
+                device.opened()
+            case Closed(_, port, reason) if owner := self.lasers.drivers.get(port) or self._listeners().get(
+                port
+            ):
+                owner.closed(reason)
+        return []
+
+    def tick(self, now: float) -> list[PortAction]:
+        return [action for laser in self.lasers.drivers.values() for action in laser.tick(now)]
+
+    def take_sonar(self) -> list[SonarEcho]:
+        echoes = list(self._base.echoes)
+        self._base.echoes.clear()
+        return echoes
+
+    def stick(self, now: float) -> Stick | None:
+        return self._gamepad.stick(now) if self._gamepad else None
+
+    def fault(self, now: float) -> str | None:
+        """Why the wheels must not turn."""
+        if not self.lasers.mounts:
+            return "No laser is listed in the settings."
+        for mount in range(len(self.lasers.mounts)):
+            if trouble := self.lasers.trouble(mount, now):
+                return f"The {self.lasers.name(mount)} {trouble}."
+        return f"The base {trouble}." if (trouble := self._base.trouble(now)) else None
+
+    def report(self, now: float) -> dict[str, str]:
+        mounts = range(len(self.lasers.mounts))
+        troubles = {self.lasers.name(mount): self.lasers.trouble(mount, now) for mount in mounts}
+        troubles |= {name: device.trouble(now) for name, device in self._listeners().items()}
+        return {name: trouble or "ok" for name, trouble in troubles.items()}
+
+    def introductions(self) -> list[DeviceEvent]:
+        """Events after which a fresh `Devices` can read the streams from any point. Their time is zero."""
+        said = {port: b"".join(laser.introductions.values()) for port, laser in self.lasers.drivers.items()}
+        events: list[DeviceEvent] = []
+        for port, data in (said | {"base": self._base.introduction}).items():
+            events += [Opened(0.0, port), Received(0.0, port, data)] if data else []
+        return events + ([Opened(0.0, "gamepad")] if self._gamepad else [])
+
+    def _listeners(self) -> dict[str, BaseMonitor | Compass | Gamepad]:
+        devices: dict[str, BaseMonitor | Compass | Gamepad | None]
+        devices = {"base": self._base, "compass": self.compass, "gamepad": self._gamepad}
+        return {port: device for port, device in devices.items() if device}
+
+    def _from_laser(self, now: float, laser: LaserDriver, data: bytes) -> list[Sweep | PortAction]:
+        results: list[Sweep | PortAction] = []
+        for result in laser.received(now, data):
+            if not isinstance(result, TimedScan):
+                results.append(result)
+            elif self.lasers.add(laser, result) == 0:
+                results.append(self._sweep(now, result))
+        return results
+
+    def _sweep(self, now: float, leading: TimedScan) -> Sweep:
+        self._sweep_time = time = max(leading.end, self._sweep_time + 1e-4)
+        odometry_at = self._base.odometer.pose_at
+        heading = self.compass.heading(now, odometry_at(time).theta) if self.compass else None
+        return merge_scans(time, self.lasers.fresh_scans(now), odometry_at, heading)

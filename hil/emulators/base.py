@@ -1,0 +1,263 @@
+"""An ARCOS controller's firmware: handshake, setpoints, caps, watchdog and status packets."""
+
+import math
+import struct
+from collections import deque
+
+from placecell.drivers.base import arcos
+from placecell.drivers.base.arcos import Command
+from placecell.drivers.base.profile import Profile, load_profiles
+from placecell.drivers.types import STILL, Pose, Twist
+from placecell.hil.emulators.line import Line
+from placecell.hil.emulators.senses import Body, BodyState, Ramps
+
+CYCLE = 0.1
+DELAY = 0.1
+"""From a setpoint's arrival until the wheels begin to follow it."""
+SONAR_PERIOD = 0.04
+"""Each array of eight fires one disc this often."""
+FLASH_CAPS = Twist(1.0, math.radians(100))
+TOP_CAPS = Twist(2.0, math.tau)
+EMERGENCY = Ramps(deceleration=2.0, turn_deceleration=math.radians(300))
+SYNCED, OPEN = 3, 4
+"""The stages after SYNC0, SYNC1 and SYNC2 are awaited."""
+
+
+class BaseEmulator(Line):
+    def __init__(
+        self,
+        body: Body,
+        *,
+        now: float = 0.0,
+        subclass: str | Profile = "powerbot-sh",
+        watchdog: float = 0.5,
+        flash_baud: int = arcos.BAUD_RATES[0],
+        command_gap: float = 0.0,
+    ) -> None:
+        """A command within `command_gap` of another is lost. A pty does not keep such gaps."""
+        super().__init__(flash_baud)
+        self.profile = load_profiles()[subclass] if isinstance(subclass, str) else subclass
+        self.commands: deque[tuple[float, int, int | None]] = deque(maxlen=1000)
+        """When each of the latest commands came, its number and its argument."""
+        self.target = STILL
+        """What the firmware is asking of the wheels."""
+        self.stop_button = False
+        self._body, self._discs = body, self.profile.sonar_mounts
+        self._watchdog, self._flash_baud, self._command_gap = watchdog, flash_baud, command_gap
+        self._delayed: deque[tuple[float, Twist, Ramps]] = deque()
+        self._bumped_until = {"front": -math.inf, "rear": -math.inf}
+        self._stalled_until = self._runaway_until = self._heard = self._boot_ends = -math.inf
+        self._runaway = STILL
+        self._origin, self._counts_offset = Pose(), (0, 0)
+        self._blocked = (False, False)
+        self._sonar_shots = 0
+        self._close(now)
+
+    @property
+    def next_due(self) -> float:
+        halts = self._heard + self._watchdog if self.target != STILL and not self._halted else math.inf
+        return min(
+            self._output_due, self._next_cycle, halts, self._delayed[0][0] if self._delayed else math.inf
+        )
+
+    def receive(self, now: float, data: bytes) -> None:
+        self._watch(now)
+        for payload in self._decoder.feed(self._across(data)) if now >= self._boot_ends else ():
+            if now - self._heard < self._command_gap:
+                continue
+            self._heard, self._halted = now, False
+            argument = arcos.argument_of(payload)
+            self.commands.append((now, payload[0], argument))
+            if self._stage < SYNCED:
+                self._sync(now, payload[0])
+            else:
+                self._obey(now, payload[0], argument or 0)
+            self._steer(now)
+
+    def advance(self, now: float) -> bytes:
+        self._watch(now)
+        while self._delayed and self._delayed[0][0] <= now:
+            self._body.drive(now, *self._delayed.popleft()[1:])
+        if now >= self._next_cycle:
+            self._next_cycle += CYCLE * (1 + (now - self._next_cycle) // CYCLE)
+            self._send(now, arcos.packet(self._status(now)))
+            self._steer(now)
+        return self._take_output(now)
+
+    def reset(self, now: float, boot_time: float = 1.0) -> None:
+        """The controller reboots: motors off, connection gone."""
+        self._boot_ends = now + boot_time
+        self._outgoing.clear()
+        self._close(now)
+
+    def leave_open(self, now: float, twist: Twist, baud: int | None = None) -> None:
+        """As a dead process leaves it: halted by the watchdog, and ready to resume `twist` at any packet."""
+        self._open(now)
+        self._motors_on, self._halted, self._setpoints = True, True, twist
+        self.baud = baud or self.baud
+        self._steer(now)
+
+    def press_stop_button(self, now: float, pressed: bool = True) -> None:
+        self.stop_button = pressed
+        self._motors_on &= not pressed
+        self._steer(now, EMERGENCY)
+
+    def press_bumper(self, now: float, seconds: float, side: str = "front") -> None:
+        self._bumped_until[side] = now + seconds
+
+    def stall(self, now: float, seconds: float) -> None:
+        """The wheels stop, and afterwards turn again unasked."""
+        self._stalled_until = now + seconds
+        self._steer(now, EMERGENCY)
+
+    def run_away(self, now: float, seconds: float, twist: Twist) -> None:
+        """A fault in the drive: the wheels follow `twist` in place of any setpoint but a stop."""
+        self._runaway_until, self._runaway = now + seconds, twist
+        self._steer(now)
+
+    def set_odometry(self, now: float, x_counts: int, y_counts: int) -> None:
+        """The counters jump. Set them near 32767 before driving to meet a wrap early."""
+        self._origin, self._counts_offset = self._body.sense(now).odometry, (x_counts, y_counts)
+
+    def _close(self, now: float) -> None:
+        self._stage, self._next_cycle = arcos.SYNC0, math.inf
+        self._decoder = arcos.PacketDecoder()
+        self._motors_on = self._sonar_on = self._halted = False
+        self._setpoints, self._caps, self._ramps = STILL, FLASH_CAPS, Ramps()
+        self._bump_stall = 0
+        self.baud = self._flash_baud
+        self._steer(now)
+
+    def _open(self, now: float) -> None:
+        self._stage, self._next_cycle, self._sonar_on = OPEN, now + CYCLE, True
+        self._sonar_shots = math.floor(now / SONAR_PERIOD)
+        self.set_odometry(now, 0, 0)
+
+    def _sync(self, now: float, number: int) -> None:
+        if number not in (self._stage, arcos.SYNC0):
+            self._stage = arcos.SYNC0
+            return
+        self._stage = number + 1
+        identity = f"emulated\0Pioneer\0{self.profile.subclass}\0" if number == arcos.SYNC2 else ""
+        self._send(now, arcos.packet(bytes([number]) + identity.encode()))
+
+    def _obey(self, now: float, number: int, argument: int) -> None:
+        speed, turn = argument / 1000, math.radians(argument)
+        match number:
+            case Command.OPEN if self._stage == SYNCED:
+                self._open(now)
+            case Command.CLOSE:
+                self._close(now)
+            case _ if self._stage == SYNCED:
+                pass
+            case Command.VEL:
+                self._setpoints = Twist(speed, self._setpoints.turn_rate)
+            case Command.RVEL:
+                self._setpoints = Twist(self._setpoints.speed, turn)
+            case Command.VEL2:
+                left, right = (0.02 * wheel for wheel in struct.unpack("bb", (argument & 0xFFFF).to_bytes(2)))
+                self._setpoints = Twist((left + right) / 2, (right - left) / self.profile.wheel_track)
+            case Command.STOP | Command.E_STOP:
+                self._setpoints = STILL
+                self._steer(now, EMERGENCY if number == Command.E_STOP else None)
+            case Command.ENABLE:
+                self._motors_on = bool(argument) and not self.stop_button
+            case Command.SONAR:
+                self._sonar_on = bool(argument)
+            case Command.SETV:
+                self._caps = Twist(min(abs(speed), TOP_CAPS.speed), self._caps.turn_rate)
+            case Command.SETRV:
+                self._caps = Twist(self._caps.speed, min(abs(turn), TOP_CAPS.turn_rate))
+            case Command.SETA if argument:
+                self._ramps = self._ramps._replace(**{Ramps._fields[argument < 0]: abs(speed)})
+            case Command.SETRA if argument:
+                self._ramps = self._ramps._replace(**{Ramps._fields[2 + (argument < 0)]: abs(turn)})
+            case Command.SETO:
+                self.set_odometry(now, 0, 0)
+            case Command.BUMPSTALL:
+                self._bump_stall = argument
+            case Command.CONFIG:
+                self._send(now, arcos.packet(self._config()))
+            case Command.HOSTBAUD if 0 <= argument < len(arcos.BAUD_RATES):
+                self.baud = arcos.BAUD_RATES[argument]
+
+    def _watch(self, now: float) -> None:
+        if not self._halted and now >= self._heard + self._watchdog:
+            self._halted = True
+            self._steer(now, delay=0.0)
+
+    def _steer(self, now: float, ramps: Ramps | None = None, delay: float = DELAY) -> None:
+        """Work out the wheels' target afresh. `ramps` is for a stop that will not wait."""
+        wanted = self._runaway if now < self._runaway_until and self._setpoints != STILL else self._setpoints
+        target = Twist(*(max(-cap, min(value, cap)) for value, cap in zip(wanted, self._caps, strict=True)))
+        bumped = (self._blocked[0] and target.speed > 0) or (self._blocked[1] and target.speed < 0)
+        if bumped or self._halted or not self._motors_on or now < self._stalled_until:
+            target = STILL
+        if target == self.target:
+            return
+        if ramps or bumped or not delay:
+            self._delayed.clear()
+            delay = 0.0
+        self.target = target
+        self._delayed.append((now + delay, target, EMERGENCY if bumped else ramps or self._ramps))
+
+    def _status(self, now: float) -> bytes:
+        state = self._body.sense(now)
+        pose, scale = state.odometry.relative_to(self._origin), self.profile.metres_per_count
+        x = (round(pose.x / scale) + self._counts_offset[0]) % arcos.POSITION_WRAP
+        y = (round(pose.y / scale) + self._counts_offset[1]) % arcos.POSITION_WRAP
+        heading = round(pose.theta * arcos.HEADING_WRAP / math.tau)
+        swing = state.twist.turn_rate * self.profile.wheel_track / 2
+        left, right = round((state.twist.speed - swing) * 1000), round((state.twist.speed + swing) * 1000)
+        flags = self._motors_on | arcos.SONAR_ON * self._sonar_on | arcos.STOP_BUTTON * self.stop_button
+        scaled_battery = min(round(state.battery_volts * 120 / self.profile.nominal_volts), 255)
+        kind = arcos.MOVING_PACKET if left or right else arcos.STILL_PACKET
+        stall, sonar = self._stall_bits(now, state), self._fire_sonar(now)
+        head = kind, x, y, heading, left, right, scaled_battery, stall, heading, flags, 0, len(sonar)
+        tail = arcos.STATUS_TAIL.pack(round(state.battery_volts * 10), state.charging)
+        turn_and_faults = struct.pack("<hH", round(math.degrees(state.twist.turn_rate) * 10), 0)
+        return b"".join([arcos.STATUS_HEAD.pack(*head), *sonar, tail, turn_and_faults])
+
+    def _stall_bits(self, now: float, state: BodyState) -> int:
+        front = state.front_bumper or now < self._bumped_until["front"]
+        rear = state.rear_bumper or now < self._bumped_until["rear"]
+        self._blocked = (front and bool(self._bump_stall & 1), rear and bool(self._bump_stall & 2))
+        stalled = state.stalled or self.stop_button or now < self._stalled_until
+        return arcos.STALLED * stalled | 0x1000 * front | 0x0008 * rear
+
+    def _fire_sonar(self, now: float) -> list[bytes]:
+        fired, self._sonar_shots = self._sonar_shots, math.floor(now / SONAR_PERIOD)
+        readings = []
+        for shot in range(max(fired, self._sonar_shots - 8), self._sonar_shots) if self._sonar_on else ():
+            for disc in range(shot % 8, (max(self._discs, default=-1) // 8 + 1) * 8, 8):
+                # The eighth channel of each array has no disc, and reads as something very near.
+                distance = self._body.ping(now, self._discs[disc]) if disc in self._discs else 0.1
+                readings.append(arcos.SONAR_READING.pack(disc, round(min(distance * 1000, arcos.NO_ECHO))))
+        return readings
+
+    def _config(self) -> bytes:
+        def turn(value: float) -> int:
+            return round(math.degrees(value))
+
+        ramps = self._ramps
+        return b"".join(
+            [
+                bytes([arcos.CONFIG_PACKET]),
+                f"Pioneer\0{self.profile.subclass}\0EMULATED\0".encode(),
+                arcos.CONFIG_TOPS.pack(turn(TOP_CAPS.turn_rate), round(TOP_CAPS.speed * 1000), 300, 2000),
+                b"emulated\0",
+                arcos.CONFIG_BODY.pack(
+                    *(round(CYCLE * 1000), arcos.BAUD_RATES.index(self._flash_baud), 115),
+                    *(
+                        round(self._watchdog * 1000),
+                        turn(self._caps.turn_rate),
+                        round(self._caps.speed * 1000),
+                    ),
+                    *(turn(ramps.turn_acceleration), turn(ramps.turn_deceleration)),
+                    *(round(ramps.acceleration * 1000), round(ramps.deceleration * 1000)),
+                ),
+                bytes(
+                    [7, 5, 0, round(SONAR_PERIOD * 1000), 2, 0]
+                ),  # Bumpers, charger, sonar, autobaud, gyro.
+            ]
+        )

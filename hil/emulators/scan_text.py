@@ -1,0 +1,36 @@
+"""A scan's payload as a laser writes it."""
+
+import numpy as np
+
+from placecell.drivers.compiled import kernel
+from placecell.drivers.laser.kernels import LINE
+from placecell.drivers.laser.scip import Layout, checksum
+from placecell.drivers.types import Ints, Octets
+
+
+def timestamp_line(milliseconds: int) -> bytes:
+    digits = bytes([(milliseconds >> shift & 0x3F) + 0x30 for shift in (18, 12, 6, 0)])
+    return digits + checksum(digits) + b"\n"
+
+
+def scan_payload(milliseconds: int, values: Ints, width: int = 3) -> bytes:
+    text = np.empty(Layout(1, len(values), width=width).payload_size - 6, np.uint8)
+    _encode(np.ascontiguousarray(values, np.int64), width, text)
+    return timestamp_line(milliseconds) + text.tobytes()
+
+
+@kernel("void(int64[::1], int64, uint8[::1])")
+def _encode(values: Ints, width: int, text: Octets) -> None:
+    at = in_line = total = 0
+    for value in values:
+        value = min(value, (1 << 6 * width) - 1)
+        for digit in range(width):
+            character = (value >> 6 * (width - 1 - digit) & 0x3F) + 0x30
+            text[at] = character
+            total += character
+            at += 1
+            in_line += 1
+            if in_line == LINE or at == len(text) - 2:
+                text[at], text[at + 1] = (total & 0x3F) + 0x30, 0x0A
+                at += 2
+                in_line = total = 0
