@@ -1,11 +1,12 @@
 """Turns the learner's wishes into new places, away from the control loop, and says what changed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from placecell.drivers.types import Floats
 from placecell.maps.building import Building
+from placecell.maps.fitness import localises
 from placecell.maps.places import Places
 from placecell.maps.placing import build_places
 
@@ -41,4 +42,4 @@ def _whereabouts(ids: list[int], building: Building) -> str:
 
 def recluster(building: Building, attention: Floats, reasons: Reasons) -> Change:
     places = build_places(building.track, building.archive, attention, building.places)
-    return Change(places, attention, reasons)
+    return Change(places if localises(replace(building, places=places)) else None, attention, reasons)

@@ -84,6 +84,9 @@ class Clusterer:
         choose_medoids(self.rows, self._features[1], order, labels, totals, np.empty(len(labels)), medoids)
         return medoids
 
+    def distances(self, row: int, others: Ints) -> Floats:
+        return np.sqrt(np.square((self.rows[others] - self.rows[row]) * self._features[1]).sum(axis=1))
+
     def _starting_with(self, first: Ints) -> Ints:
         rest = np.ones(len(self.rows), np.bool_)
         rest[first] = False

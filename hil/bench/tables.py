@@ -1,0 +1,146 @@
+"""Reads a CSV of numeric features and a class, as spreadsheets and people write it."""
+
+import csv
+import math
+import re
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.types import Floats, Ints
+
+MOST_BYTES = 50_000_000
+CLASS_HEADINGS = ("class", "label", "target")
+ID_HEADINGS = ("", "id", "index", "unnamed: 0")
+MISSING = ("", "?", "na", "n/a", "nan", "null", "#n/a")
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+Line = tuple[int, list[str]]
+
+
+class Table(NamedTuple):
+    rows: Floats
+    classes: Ints
+    left_out: list[str]
+    """What was not used, in words."""
+
+
+def read_table(path: Path, target: str | None = None) -> Table:
+    delimiter, lines = _lines(path)
+    width = Counter(len(cells) for _, cells in lines).most_common(1)[0][0]
+    while len(lines) > 1 and (len(lines[0][1]) != width or _is_title(lines[0][1], lines[1][1])):
+        del lines[0]
+    headed = _count_numbers(lines[0][1]) < max(_count_numbers(cells) for _, cells in lines[:20]) / 2
+    headings = lines.pop(0)[1] if headed else [str(column + 1) for column in range(width)]
+    lines = [line for line in lines if line[1] != headings]
+    for number, cells in lines:
+        if len(cells) != width:
+            raise PlacecellError(f"{path}, line {number}: {len(cells)} cells, where most lines have {width}.")
+    used = [column for column in range(width) if any(cells[column] for _, cells in lines)]
+    if len(used) < 2:
+        raise PlacecellError(f"{path} needs rows with at least one feature and a class.")
+    wanted = _class_column(path, headings, used, target)
+    unused = [column for column in used if column != wanted and headings[column].lower() in ID_HEADINGS]
+    unused += [
+        column
+        for column in used
+        if column not in (wanted, *unused) and all(_number(cells[column]) is None for _, cells in lines)
+    ]
+    features = [column for column in used if column != wanted and column not in unused]
+    whole = [
+        line for line in lines if not any(_lacks(line[1], column, wanted) for column in (*features, wanted))
+    ]
+    if not features or not whole:
+        raise PlacecellError(f"{path} has no complete rows of numeric features.")
+
+    left_out = [f"the column {headings[column]!r}, which holds text or row numbers" for column in unused]
+    if len(whole) < len(lines):
+        left_out.append(f"{len(lines) - len(whole)} of {len(lines)} rows, which have missing values")
+    columns = [_numbers(path, whole, column, headings[column], delimiter) for column in features]
+    numbering: dict[object, int] = {}
+    names = (cells[wanted] for _, cells in whole)
+    classes = [
+        numbering.setdefault(name if (n := _number(name)) is None else n, len(numbering)) for name in names
+    ]
+    if not 2 <= len(numbering) <= len(whole) / 2:
+        raise PlacecellError(
+            f"{path}: the column {headings[wanted]!r} has {len(numbering)} different values in {len(whole)} "
+            "rows, so it cannot be the class. Name the class's column with --target."
+        )
+    return Table(np.array(columns).T.copy(), np.array(classes), left_out)
+
+
+def _lines(path: Path) -> tuple[str, list[Line]]:
+    if path.stat().st_size > MOST_BYTES:
+        raise PlacecellError(f"{path} is over {MOST_BYTES // 10**6} MB. Give a sample of its rows.")
+    try:
+        text = path.read_text("utf-8-sig").splitlines()
+        middle = sorted(text, key=len)[len(text) * 3 // 4] if text else ""
+        # Decimal commas can outnumber the semicolons between them, so the comma comes last.
+        delimiter = next(
+            (mark for mark in "\t;|" if len(next(csv.reader([middle], delimiter=mark), [])) > 1), ","
+        )
+        reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+        stripped = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+        lines = [(number, cells) for number, cells in stripped if any(cells) and cells[0][:2] != "# "]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise PlacecellError(f"{path} is not a CSV in UTF-8 ({error}). Save it as CSV UTF-8.") from error
+    if not lines:
+        raise PlacecellError(f"{path} is empty.")
+    return delimiter, lines
+
+
+def _is_title(cells: list[str], following: list[str]) -> bool:
+    return not _count_numbers(following) or sum(map(bool, cells)) == 1 < len(cells) - 1
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(_number(cell) is not None for cell in cells)
+
+
+def _lacks(cells: list[str], column: int, class_column: int) -> bool:
+    """A class may well be called NA."""
+    return cells[column].lower() in (MISSING[:2] if column == class_column else MISSING)
+
+
+def _class_column(path: Path, headings: list[str], used: list[int], target: str | None) -> int:
+    by_name = {headings[column].lower(): column for column in used}
+    if target is None:
+        return next((by_name[name] for name in CLASS_HEADINGS if name in by_name), used[-1])
+    if target.lower() not in by_name:
+        raise PlacecellError(f"{path} has no column {target!r}. It has {', '.join(by_name)}.")
+    return by_name[target.lower()]
+
+
+def _number(cell: str) -> float | None:
+    try:
+        value = float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def _numbers(path: Path, lines: list[Line], column: int, heading: str, delimiter: str) -> list[float]:
+    cells = [line[1][column] for line in lines]
+    marked = [cell for cell in cells if "," in cell or (delimiter == ";" and "." in cell)]
+    # 1,234 is a decimal only if the column's other numbers show that the mark is a decimal one.
+    unclear = (
+        all(map(GROUPED.fullmatch, marked))
+        or len({"," in cell for cell in cells if {",", "."} & {*cell}}) > 1
+    )
+    values = []
+    for (number, _), cell in zip(lines, cells, strict=True):
+        if (value := _number(cell)) is None:
+            raise PlacecellError(
+                f"{path}, line {number}: {cell!r} in the column {heading!r} is not a plain number. "
+                "Correct it or remove the column; if this is the class, name it with --target."
+            )
+        if unclear and marked and cell == marked[0]:
+            raise PlacecellError(
+                f"{path}, line {number}: {cell!r} in the column {heading!r} may be thousands or a decimal. "
+                "Save the file with commas between cells, decimal points and no thousands marks."
+            )
+        values.append(value)
+    return values

@@ -1,0 +1,117 @@
+"""scikit-learn's conventions for an estimator, without depending on it."""
+
+import inspect
+import sys
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.types import Floats
+
+LARGEST = 1e150
+"""Beyond this, squared distances overflow."""
+
+
+class InputError(PlacecellError, ValueError, TypeError):
+    """Data or a parameter that cannot be clustered with."""
+
+
+class NotFittedError(PlacecellError, ValueError, AttributeError):
+    """The estimator was asked for a result before `fit`."""
+
+
+def not_fitted(message: str) -> Exception:
+    """scikit-learn's own error for a program that uses scikit-learn, which catches it by its class."""
+    kind: type[Exception] = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
+    return kind(message)
+
+
+class Estimator:
+    n_features_in_: int
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := params.keys() - self.get_params().keys():
+            known = ", ".join(self.get_params())
+            raise InputError(f"{type(self).__name__} has no parameter {min(unknown)!r}. It has {known}.")
+        vars(self).update(params)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        given = (
+            item for item in self.get_params().items() if repr(item[1]) != repr(defaults[item[0]].default)
+        )
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in given)})"
+
+    def __sklearn_tags__(self) -> object:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type="clusterer", target_tags=TargetTags(required=False))
+
+    def _first_rows(self, X: Any) -> Floats:
+        rows = _as_rows(X)
+        self.n_features_in_ = rows.shape[1]
+        vars(self).pop("feature_names_in_", None)
+        if names := _column_names(X):
+            self.feature_names_in_ = np.array(names, object)
+        return rows
+
+    def _later_rows(self, X: Any) -> Floats:
+        name = type(self).__name__
+        if not hasattr(self, "cluster_centers_"):
+            raise not_fitted(f"This {name} is not fitted yet. Call fit first.")
+        rows, names, fitted = _as_rows(X), _column_names(X), list(getattr(self, "feature_names_in_", ()))
+        if names and fitted and names != fitted:
+            raise InputError(f"X has the columns {names}, but {name} was fitted on {fitted}, in that order.")
+        if rows.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {rows.shape[1]} features, but {name} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
+        return rows
+
+    def _check_number(self, name: str, low: float, high: float = LARGEST, whole: bool = False) -> None:
+        value: Any = getattr(self, name)
+        if not (isinstance(value, Integral if whole else Real) and low <= value <= high):
+            kind = "a whole number" if whole else "a number"
+            bounds = f"from {low:g} to {high:g}" if high < LARGEST else f"of at least {low:g}"
+            raise InputError(f"{name} must be {kind} {bounds}, not {value!r}.")
+
+
+def _column_names(X: Any) -> list[str]:
+    names = list(getattr(X, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else []
+
+
+def _as_rows(X: Any) -> Floats:
+    if hasattr(X, "toarray"):
+        raise InputError("X is sparse, and KFLANN needs dense rows. Pass X.toarray().")
+    if np.ma.is_masked(X):
+        raise InputError("X has masked values. Drop or fill them first.")
+    try:
+        given = np.asarray(X)
+        if given.dtype.kind == "c":
+            raise ValueError("Complex data not supported")
+        rows: Floats = given.astype(np.float64, order="C", copy=False)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"X must be a table of numbers: {error}.") from error
+    if rows.ndim != 2:
+        raise InputError(
+            f"X must be 2D, rows by features, but its shape is {rows.shape}. "
+            "Reshape your data with X.reshape(-1, 1) if it has one feature."
+        )
+    if not rows.size:
+        lacking = "feature(s)" if len(rows) else "sample(s)"
+        raise InputError(f"X has 0 {lacking} (shape={rows.shape}) while a minimum of 1 is required.")
+    if not -LARGEST < rows.min() <= rows.max() < LARGEST:
+        row, column = np.argwhere(~(np.abs(rows) < LARGEST))[0]
+        raise InputError(
+            f"X holds {rows[row, column]} at row {row}, column {column}. "
+            f"Drop or fill NaN, inf and anything beyond {LARGEST:g} first."
+        )
+    return rows

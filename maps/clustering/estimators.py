@@ -1,0 +1,271 @@
+"""KFLANN and R-KFLANN as estimators, on the robot's own kernels."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from placecell.drivers.types import Floats, Ints
+from placecell.maps.clustering.conventions import Estimator, InputError, not_fitted
+from placecell.maps.clustering.kflann import EPOCHS, NO_ROWS, Clusterer, Clustering
+from placecell.maps.clustering.search import Search, class_counts, class_errors
+
+Policy = Literal["shared", "random", "uniform", "thesis", "thesis_random"]
+
+
+class _Prototypes(Estimator):
+    """What both estimators are once fitted: medoids, each with an attention."""
+
+    vigilance: float
+    attention: float
+    tolerance: ArrayLike | None
+    max_iter: int
+    standardize: bool | None
+    cluster_centers_: Floats
+    attention_: Floats
+    labels_: Ints
+
+    def predict(self, X: ArrayLike) -> Ints:
+        """Each row's nearest matching cluster or, if it matches none, its nearest."""
+        return self._assign(X, fall_back=True)
+
+    def match(self, X: ArrayLike) -> Ints:
+        """Each row's nearest matching cluster, or -1."""
+        return self._assign(X, fall_back=False)
+
+    def _assign(self, X: ArrayLike, fall_back: bool) -> Ints:
+        clusterer, centres, new = self._beside_centres(self._later_rows(X))
+        attention = np.full(len(clusterer.rows), self.attention_[0])
+        if np.ptp(self.attention_):
+            attention[new] = self.attention_[clusterer.match(centres, new, np.inf)]
+        labels = clusterer.match(centres, new, attention)
+        if fall_back:
+            labels[labels < 0] = clusterer.match(centres, new[labels < 0], np.inf)
+        return labels
+
+    def _beside_centres(self, rows: Floats) -> tuple[Clusterer, Ints, Ints]:
+        count = len(self.cluster_centers_)
+        clusterer = self._clusterer(np.concatenate([self.cluster_centers_, rows]))
+        return clusterer, np.arange(count), count + np.arange(len(rows))
+
+    def _begin(self, X: ArrayLike) -> Floats:
+        self._check_number("vigilance", 0, 1)
+        self._check_number("attention", 1e-9)
+        self._check_number("max_iter", 1, whole=True)
+        vars(self).pop("cluster_centers_", None)
+        rows = self._first_rows(X)
+        self._origin, self._count = rows[0].copy(), 0
+        self._mean, self._squares = np.zeros((2, rows.shape[1]))
+        self._measure(rows)
+        return rows
+
+    def _measure(self, rows: Floats) -> None:
+        """Chan's running variance, about the first row, so that a constant feature's is exactly zero."""
+        centred = rows - self._origin
+        mean = np.einsum("ij->j", centred) / len(rows)
+        centred -= mean
+        total, shift = self._count + len(rows), mean - self._mean
+        self._squares += np.einsum("ij,ij->j", centred, centred) + shift**2 * self._count * len(rows) / total
+        self._mean, self._count = self._mean + shift * len(rows) / total, total
+        self.scale_: Floats = np.sqrt(self._squares / total)
+
+    def _clusterer(self, rows: Floats) -> Clusterer:
+        tolerance = self.scale_ if self.tolerance is None else self._given_tolerance()
+        standardize = self.tolerance is None if self.standardize is None else self.standardize
+        weight = 1 / np.where(self.scale_ > 0, self.scale_, 1.0) if standardize else np.ones_like(tolerance)
+        # Nothing is within a tolerance of zero, so a constant feature would never match.
+        if not (kept := tolerance > 0).any():
+            return Clusterer(np.zeros((len(rows), 1)), 1.0)
+        return Clusterer(rows if kept.all() else rows[:, kept], tolerance[kept], self.vigilance, weight[kept])
+
+    def _given_tolerance(self) -> Floats:
+        try:
+            tolerance = np.full(self.n_features_in_, self.tolerance, np.float64)
+        except (TypeError, ValueError):
+            tolerance = np.zeros(1)
+        if not (tolerance > 0).all():
+            raise InputError(
+                f"tolerance must be 1 or {self.n_features_in_} positive numbers, not {self.tolerance!r}."
+            )
+        return tolerance
+
+    @property
+    def _first_attention(self) -> float:
+        return self.attention if self.tolerance is None else 1.0
+
+    def _keep(self, rows: Floats, clustering: Clustering, attention: ArrayLike) -> None:
+        self.labels_, self.medoid_indices_ = clustering.labels, clustering.medoids
+        self.n_iter_, self.stop_reason_ = clustering.epochs, clustering.stop
+        self.cluster_centers_ = rows[clustering.medoids]
+        self.attention_ = np.full(len(clustering.medoids), attention, np.float64)
+
+    @property
+    def n_clusters_(self) -> int:
+        return len(self.cluster_centers_)
+
+
+class KFLANN(_Prototypes):
+    """Clustering by tolerance: it finds the number of clusters itself.
+
+    Parameters
+    ----------
+    vigilance
+        ρ, the share of features in which a row must match a prototype.
+    attention
+        ψ. A feature matches within ψ standard deviations, so smaller values give more clusters.
+    tolerance
+        δ in the features' own units, one number or one for each. It replaces `attention`.
+    max_iter
+        The most epochs. It stops sooner if the medoids repeat.
+    standardize
+        Measure distances in standard deviations. By default it does unless `tolerance` is given.
+    """
+
+    def __init__(
+        self,
+        vigilance: float = 1.0,
+        attention: float = 1.0,
+        tolerance: ArrayLike | None = None,
+        *,
+        max_iter: int = EPOCHS,
+        standardize: bool | None = None,
+    ) -> None:
+        self.vigilance, self.attention, self.tolerance = vigilance, attention, tolerance
+        self.max_iter, self.standardize = max_iter, standardize
+
+    def fit(self, X: ArrayLike, y: object = None) -> Self:
+        rows, attention = self._begin(X), self._first_attention
+        self._keep(rows, self._clusterer(rows).cluster(attention, self.max_iter), attention)
+        return self
+
+    def fit_predict(self, X: ArrayLike, y: object = None) -> Ints:
+        return self.fit(X).labels_
+
+    def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
+        """One pass over more rows. Clusters keep their numbers and centres; `labels_` is for these rows."""
+        if hasattr(self, "cluster_centers_"):
+            self._measure(rows := self._later_rows(X))
+        else:
+            rows = self._begin(X)
+            self._clusterer(rows[:1])  # A bad tolerance must not leave it looking fitted.
+            self.cluster_centers_, self.medoid_indices_ = rows[:0], NO_ROWS
+        clusterer, centres, new = self._beside_centres(rows)
+        self.labels_, founders = clusterer.grow(centres, new, self._first_attention)
+        added = founders[len(centres) :] - len(centres)
+        self.cluster_centers_ = np.concatenate([self.cluster_centers_, rows[added]])
+        self.medoid_indices_ = np.concatenate([self.medoid_indices_, added + self._count - len(rows)])
+        self.attention_ = np.full(len(founders), self._first_attention, np.float64)
+        return self
+
+
+class RKFLANN(_Prototypes):
+    """KFLANN that tunes each cluster's attention to a reward. It keeps the best clustering that it sees.
+
+    The parameters of `KFLANN` say where it starts.
+
+    Parameters
+    ----------
+    policy
+        `shared` tries 20 uniform attentions, then learns in one Q-table which kinds of cluster to change.
+        `thesis` is the thesis's Q-learning. `random` and `thesis_random` are those two with random
+        actions, and `uniform` stops after the 20.
+    steps
+        How many changes to try.
+    penalty
+        With classes as the reward: the training errors that one more cluster must save.
+    """
+
+    def __init__(
+        self,
+        vigilance: float = 1.0,
+        attention: float = 1.0,
+        tolerance: ArrayLike | None = None,
+        *,
+        policy: Policy = "shared",
+        steps: int = 300,
+        penalty: float = 0.5,
+        max_iter: int = EPOCHS,
+        standardize: bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.vigilance, self.attention, self.tolerance = vigilance, attention, tolerance
+        self.policy, self.steps, self.penalty = policy, steps, penalty
+        self.max_iter, self.standardize, self.random_state = max_iter, standardize, random_state
+
+    def fit(self, X: ArrayLike, y: Any = None, reward: Callable[[Ints], float] | None = None) -> Self:
+        """Maximise `reward(labels)` or, given classes `y` instead, the clusters' purity less the penalty."""
+        self._check_number("steps", 0, whole=True)
+        self._check_number("penalty", 0)
+        if self.policy not in get_args(Policy):
+            raise InputError(f"policy must be one of {', '.join(get_args(Policy))}, not {self.policy!r}.")
+        if reward is None and callable(y):
+            y, reward = None, y
+        if reward is None and y is None:
+            raise InputError("RKFLANN needs something to learn from: give fit classes y, or reward=function.")
+        rows = self._begin(X)
+        names, classes = (None, None) if y is None else _encode(y, len(rows))
+        blame = None if classes is None or reward else partial(class_errors, classes)
+        judge = partial(_checked, reward) if blame is None else partial(_purity, blame, self.penalty)
+        random = np.random.default_rng(self.random_state)
+        search = Search(self._clusterer(rows), judge, self._first_attention, self.max_iter, random)
+        at_random = self.policy.endswith("random")
+        if self.policy.startswith("thesis"):
+            search.as_thesis(self.steps, at_random)
+        else:
+            search.uniformly()
+            search.by_shared_table(0 if self.policy == "uniform" else self.steps, blame, at_random)
+
+        self.reward_, clustering, attention = search.best
+        self.rewards_ = np.array(search.history)
+        self._keep(rows, clustering, attention[clustering.founders])
+        vars(self).pop("cluster_classes_", None)
+        if names is not None and classes is not None:
+            self.cluster_classes_ = names[class_counts(self.labels_, classes).argmax(axis=1)]
+        return self
+
+    def fit_predict(self, X: ArrayLike, y: Any = None, reward: Callable[[Ints], float] | None = None) -> Ints:
+        return self.fit(X, y, reward).labels_
+
+    def classify(self, X: ArrayLike) -> NDArray[Any]:
+        """The commonest training class in each row's cluster."""
+        if not hasattr(self, "cluster_classes_"):
+            raise not_fitted("This RKFLANN knows no classes. Call fit(X, y) first.")
+        classes: NDArray[Any] = self.cluster_classes_[self.predict(X)]
+        return classes
+
+    def score(self, X: ArrayLike, y: ArrayLike) -> float:
+        """The accuracy of `classify`."""
+        found = self.classify(X)
+        names, classes = _encode(y, len(found))
+        return float(np.mean(found == names[classes]))
+
+
+def _encode(y: ArrayLike, count: int) -> tuple[NDArray[Any], Ints]:
+    given = np.ravel(y)
+    if len(given) != count:
+        raise InputError(f"y has {len(given)} classes for the {count} rows of X.")
+    try:
+        names, classes = np.unique(given, return_inverse=True)
+        if (names == names).all():
+            return names, classes
+    except TypeError:
+        pass
+    raise InputError("y has missing classes, or mixes text with numbers.")
+
+
+def _purity(blame: Callable[[Ints], Ints], penalty: float, labels: Ints) -> float:
+    errors = blame(labels)
+    return float(-100 * (errors.sum() + penalty * len(errors)) / len(labels))
+
+
+def _checked(reward: Any, labels: Ints) -> float:
+    value = reward(labels.copy())
+    try:
+        if not math.isnan(value):
+            return float(value)
+    except TypeError:
+        pass
+    raise InputError(f"reward must return one number for a clustering, but it returned {value!r}.")
