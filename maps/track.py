@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from placecell.drivers.types import Bools, Floats, Ints, Pose
+from placecell.maps.poses import apart
 
 SECTORS = 32
 """How finely `Track.silent` divides a full turn."""
@@ -37,3 +39,14 @@ class Track:
         """The id of the nearest current pose."""
         distances = np.hypot(self.poses[:, 0] - x, self.poses[:, 1] - y)
         return int(np.where(self.current, distances, np.inf).argmin())
+
+    def nearest_each(self, poses: Floats) -> Ints:
+        """`nearest` for many poses or points at once."""
+        ids = np.flatnonzero(self.current)
+        nearest: Ints = ids[KDTree(self.poses[ids, :2]).query(poses[:, :2])[1]]
+        return nearest
+
+    def driven(self) -> float:
+        """The length of the current track, without the links between passes."""
+        firsts, seconds = self.links[self.links[:, 1] == self.links[:, 0] + 1].T
+        return float(apart(self.poses[firsts], self.poses[seconds]).sum())

@@ -48,7 +48,7 @@ def bucketed(surface: Floats) -> tuple[Floats, Ints, Grid]:
 
 
 @subkernel
-def _pair(
+def pair(
     target: Floats, starts: Ints, grid: Grid, source: Floats, pose: Floats, radius: float, partners: Ints
 ) -> None:
     """Find each source point's nearest target point that faces the same way, or -1."""
@@ -164,7 +164,7 @@ def align(
     scale = min(max(slack + 2 * turn_slack, _FINEST_SCALE), 0.16)
     inliers, squares, least, direction = 0, 0.0, 0.0, 0.0
     for _ in range(12):
-        _pair(target, starts, grid, source, pose, max(3 * scale, 0.25), partners)
+        pair(target, starts, grid, source, pose, max(3 * scale, 0.25), partners)
         movement = 0.0
         for _ in range(2):
             inliers, squares = _linearise(target, source, partners, pose, scale, weak, system)

@@ -29,7 +29,7 @@ class Target:
     """A surface made ready for matching against."""
 
     def __init__(self, surface: Floats) -> None:
-        self.surface, self._starts, self._grid = icp.bucketed(surface)
+        self.surface, self.starts, self.grid = icp.bucketed(surface)
 
     def align(self, scan: Floats, guess: Pose, slack: float = 0.1, turn_slack: float = 0.05) -> Match:
         """Refine a guess that is good to about 0.3 m and 0.15 rad.
@@ -38,7 +38,7 @@ class Target:
         """
         system = np.empty((3, 4))
         x, y, theta, overlap, error, grip, weak_direction = icp.align(
-            self.surface, self._starts, self._grid, scan, guess[:], slack, turn_slack, system
+            self.surface, self.starts, self.grid, scan, guess[:], slack, turn_slack, system
         )
         return Match(Pose(x, y, wrap(theta)), overlap, error, grip, weak_direction, system[:, :3])
 

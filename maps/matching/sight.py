@@ -7,6 +7,7 @@ import numpy as np
 from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Floats, Ints
 
+MOST_CLEARANCE = 2.5
 _BINS = 512
 _SAME = 0.12
 _BEYOND = 0.25
@@ -56,3 +57,16 @@ def witness(horizon: Floats, surface: Floats, x: float, y: float, theta: float, 
             tally[point, 1] += length < 0.5 or abs(facing) > 0.3
         elif facing > 0 and horizon[at, 0] - _SAME < distance < horizon[at, 1] + _SAME:
             tally[point, 0] += 1
+
+
+@kernel("UniTuple(f8, 2)(f8[:, ::1], f8, f8, f8)")
+def clearance_at(surface: Floats, x: float, y: float, theta: float) -> tuple[float, float]:
+    """How far the nearest point is from a pose, in the quarter turns about its left and its right."""
+    cos, sin = math.cos(theta), math.sin(theta)
+    left = right = MOST_CLEARANCE**2
+    for point in range(len(surface)):
+        dx, dy = surface[point, 0] - x, surface[point, 1] - y
+        ahead, aside = abs(cos * dx + sin * dy), cos * dy - sin * dx
+        left = min(left, dx * dx + dy * dy) if aside >= ahead else left
+        right = min(right, dx * dx + dy * dy) if -aside >= ahead else right
+    return math.floor(100 * math.sqrt(left)) / 100, math.floor(100 * math.sqrt(right)) / 100

@@ -1,0 +1,197 @@
+"""`placecell map`. The numerical code is imported by the commands that need it: two only ask the daemon."""
+
+import math
+from pathlib import Path
+from typing import Annotated, Literal
+
+from cyclopts import App, Parameter, validators
+
+from placecell.daemon.cli import revisions
+from placecell.daemon.cli.output import Json, UsageError, progress, report
+from placecell.drivers.errors import PlacecellError
+
+From = Annotated[
+    float, Parameter(name="--from", help="Seconds after the log's first scan at which to begin.")
+]
+Until = Annotated[
+    float, Parameter(help="Seconds after the log's first scan at which to end.", show_default=False)
+]
+Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The file to write.")]
+Format = Literal["png", "ros", "geojson"]
+
+_FORMATS: dict[str, Format] = {
+    ".png": "png",
+    ".yaml": "ros",
+    ".yml": "ros",
+    ".pgm": "ros",
+    ".geojson": "geojson",
+    ".json": "geojson",
+}
+
+app = App(name="map", help="Build, inspect and export maps, and roll the robot's back.")
+app.command(revisions.history)
+app.command(revisions.rollback)
+
+
+@app.command
+def build(
+    log: Path,
+    /,
+    *,
+    output: Output,
+    trajectory: Path | None = None,
+    start: From = 0.0,
+    until: Until = math.inf,
+    force: bool = False,
+    json: Json = False,
+) -> None:
+    """Make a map from a log, with the daemon's own mapper.
+
+    For example:
+
+        placecell map build intel.clf.bz2 -o intel.placecell --trajectory intel.tum
+
+    Parameters
+    ----------
+    log
+        A placecell recording, a CARMEN log (plain, .gz, .bz2 or .xz), or a ROS 1 or ROS 2 bag.
+    trajectory
+        Also write the robot's pose at each scan, as a TUM file.
+    force
+        Replace the output even if it has stations or zones, or is not a map.
+    """
+    check_span(start, until)
+    check_outputs([log], [output, trajectory])
+    from placecell.drivers.logs.reading import read_sweeps
+    from placecell.drivers.logs.tum import write_tum
+    from placecell.maps.mapping.offline import map_drive
+    from placecell.maps.store import write_map
+
+    if not force:
+        _check_replaceable(output)
+    drive = map_drive(progress(read_sweeps(log, start, until), "Mapping"))
+    if not any(len(sample.surface) for sample in drive.building.archive):
+        raise PlacecellError(f"No beam in {log} hit anything, so there is nothing to map.")
+    write_map(output, drive.first_version(f"Built from {log.name}.", log.stat().st_mtime))
+    if trajectory:
+        write_tum(trajectory, zip(drive.times.tolist(), drive.poses.tolist(), strict=True))
+    report({"scans": len(drive.times), **_summary(output)}, json)
+
+
+@app.command
+def info(map: Path, /, *, json: Json = False) -> None:
+    """Say what a map file holds.
+
+    For example:
+
+        placecell map info intel.placecell --json
+    """
+    report(_summary(map), json)
+
+
+@app.command
+def plot(map: Path, /, *, output: Output | None = None) -> None:
+    """Draw a map's walls, places, stations and zones, as .png, .svg or .pdf. Default: MAP's name with .png.
+
+    For example:
+
+        placecell map plot intel.placecell -o intel.png
+    """
+    output = output or map.with_suffix(".png")
+    if output.suffix.lower() not in {".png", ".svg", ".pdf"}:
+        raise UsageError(f"The name {output} must end in .png, .svg or .pdf.")
+    check_outputs([map], [output])
+    from placecell.maps.store import read_map
+
+    try:
+        from placecell.maps.plot import write_plot
+    except ModuleNotFoundError as error:
+        raise PlacecellError(
+            "Plotting needs `pip install 'placecell[plot]'`. `placecell map export` makes a PNG without it."
+        ) from error
+    write_plot(output, read_map(map), map.name)
+    print(f"Wrote {output}")
+
+
+@app.command
+def export(
+    map: Path,
+    /,
+    *,
+    output: Output,
+    format: Format | None = None,
+    cell: Annotated[float, Parameter(validator=validators.Number(gte=0.01, lte=1))] = 0.05,
+) -> None:
+    """Write a map for other programs: a PNG, a ROS map's YAML and PGM, or GeoJSON.
+
+    For example:
+
+        placecell map export intel.placecell -o intel.yaml
+
+    Parameters
+    ----------
+    format
+        Default: by the output's ending, which is .png, .yaml or .geojson.
+    cell
+        The grid's resolution, in metres.
+    """
+    format = format or _FORMATS.get(output.suffix.lower())
+    if format is None:
+        raise UsageError(f"The name {output} must end in .png, .yaml or .geojson, unless --format is given.")
+    check_outputs([map], [output])
+    from placecell.maps.export import write_geojson, write_png, write_ros_map
+    from placecell.maps.store import read_map
+
+    {"png": write_png, "ros": write_ros_map, "geojson": write_geojson}[format](output, read_map(map), cell)
+    print(f"Wrote {output}")
+
+
+def check_span(start: float, until: float) -> None:
+    if not 0 <= start <= until:
+        raise UsageError("--from must be 0 or more, and --until no less than --from.")
+
+
+def check_outputs(inputs: list[Path], outputs: list[Path | None]) -> None:
+    """Refuse, before any long work, to write over an input or where no file can be made."""
+    taken = {path.resolve() for path in inputs}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise UsageError(f"{path} is named twice, and would be overwritten.")
+        if path.exists() and not path.is_file():
+            raise PlacecellError(f"{path} cannot be written: it is not an ordinary file.")
+        if not path.resolve().parent.is_dir():
+            raise PlacecellError(f"{path} cannot be written: its folder does not exist.")
+        taken.add(path.resolve())
+
+
+def _check_replaceable(path: Path) -> None:
+    from placecell.maps.store import read_map
+
+    if not (path.exists() and path.stat().st_size):
+        return
+    try:
+        building = read_map(path)
+    except PlacecellError as error:
+        raise PlacecellError(f"{error} Choose another name, or give --force to replace it.") from error
+    if building.stations or building.zones:
+        raise PlacecellError(
+            f"{path} has stations or zones. Choose another name, or give --force to lose them."
+        )
+
+
+def _summary(path: Path) -> dict[str, object]:
+    from placecell.maps.fitness import working_bytes
+    from placecell.maps.store import read_map
+
+    building = read_map(path)
+    return {
+        "version": building.version,
+        "places": len(building.places),
+        "edges": len(building.places.edges),
+        "samples": len(building.archive),
+        "stations": len(building.stations),
+        "zones": len(building.zones),
+        "driven_metres": round(building.track.driven(), 1),
+        "working_bytes": working_bytes(building),
+        "file_bytes": path.stat().st_size,
+    }

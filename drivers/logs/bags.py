@@ -1,0 +1,154 @@
+"""ROS 1 and ROS 2 bags: `LaserScan` messages, placed by `/tf` or by an `Odometry` topic."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rosbags.highlevel import AnyReader
+from rosbags.interfaces import Connection
+from rosbags.typesys import Stores, get_typestore
+from scipy.spatial.transform import Rotation
+
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.logs.scans import Scan
+from placecell.drivers.types import Floats, Pose, Sweep, wrap
+
+_SCAN, _ODOMETRY = "sensor_msgs/msg/LaserScan", "nav_msgs/msg/Odometry"
+_TRANSFORMS = {"tf2_msgs/msg/TFMessage", "tf/msg/tfMessage"}
+_LATEST = 0.25
+"""Seconds by which a scan may lie outside the odometry, or another laser's scan lag behind it."""
+
+
+class _Frames:
+    """The wheels' path, and how each frame hangs on its parent."""
+
+    def __init__(self, reader: AnyReader, path: Path) -> None:
+        self._path = path
+        self._parents: dict[str, tuple[str, Any]] = {}
+        by_topic: dict[tuple[str, str], list[tuple[float, ...]]] = defaultdict(list)
+        by_transform: dict[tuple[str, str], list[tuple[float, ...]]] = defaultdict(list)
+        wanted = [it for it in reader.connections if it.msgtype in {_ODOMETRY, *_TRANSFORMS}]
+        for connection, message in _messages(reader, wanted):
+            if connection.msgtype == _ODOMETRY:
+                pose = message.pose.pose
+                key = connection.topic, _name(message.child_frame_id) or "base_link"
+                by_topic[key].append(_planar(message.header, pose.position, pose.orientation))
+                continue
+            for link in message.transforms:
+                parent, child, move = _name(link.header.frame_id), _name(link.child_frame_id), link.transform
+                if "odom" in parent and "odom" not in child:
+                    by_transform[parent, child].append(_planar(link.header, move.translation, move.rotation))
+                else:
+                    self._parents.setdefault(child, (parent, move))
+        paths = by_topic or by_transform
+        if not paths:
+            raise PlacecellError(f"{path} has no odometry: no Odometry topic, and no odom frame in /tf.")
+        source = min(paths, key=lambda key: (not key[0].endswith("odom"), -len(paths[key])))
+        self._base = source[1]
+        rows = np.array(sorted(row for row in paths[source] if math.isfinite(sum(row)))).reshape(-1, 4)
+        self._times, self._axes = (
+            rows[:, 0].copy(),
+            (rows[:, 1].copy(), rows[:, 2].copy(), np.unwrap(rows[:, 3])),
+        )
+
+    def odometry(self, time: float) -> Pose | None:
+        if not (len(self._times) and self._times[0] - _LATEST <= time <= self._times[-1] + _LATEST):
+            return None
+        x, y, theta = (float(np.interp(time, self._times, axis)) for axis in self._axes)
+        return Pose(x, y, wrap(theta))
+
+    def mount(self, frame: str) -> tuple[Pose, bool]:
+        """A laser's pose on the base, and whether it is upside down."""
+        (laser_root, laser), (base_root, base) = self._from_root(frame), self._from_root(self._base)
+        if laser_root != base_root and self._parents:
+            raise PlacecellError(f"{self._path} has no transform from {self._base!r} to the laser {frame!r}.")
+        mount = np.linalg.solve(base, laser).tolist()
+        return Pose(mount[0][3], mount[1][3], math.atan2(mount[1][0], mount[0][0])), mount[2][2] < 0
+
+    def _from_root(self, frame: str) -> tuple[str, Floats]:
+        matrix, seen = np.eye(4), set()
+        while frame in self._parents and frame not in seen:
+            seen.add(frame)
+            frame, move = self._parents[frame]
+            step, turn, shift = np.eye(4), move.rotation, move.translation
+            step[:3, :3] = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
+            step[:3, 3] = shift.x, shift.y, shift.z
+            matrix = step @ matrix
+        return frame, matrix
+
+
+def read_bag(path: Path) -> Iterator[Sweep]:
+    """A sweep for each scan on `/scan`, or else on the busiest laser topic, with the other lasers' latest."""
+    try:
+        with AnyReader([path], default_typestore=get_typestore(Stores.LATEST)) as reader:
+            yield from _sweeps(reader, path)
+    except PlacecellError:
+        raise
+    except Exception as error:  # A damaged bag raises whatever its storage or its decompressor does.
+        raise PlacecellError(f"The bag {path} cannot be read: {error}") from error
+
+
+def _sweeps(reader: AnyReader, path: Path) -> Iterator[Sweep]:
+    lasers = [it for it in reader.connections if it.msgtype == _SCAN and it.msgcount]
+    if not lasers:
+        raise PlacecellError(f"{path} has no LaserScan messages.")
+    frames = _Frames(reader, path)
+    pace = min(lasers, key=lambda it: (it.topic.strip("/") != "scan", -it.msgcount, it.topic)).topic
+    mounts: dict[str, tuple[Pose, bool]] = {}
+    latest: dict[str, Sweep] = {}
+    timely = False
+    for connection, message in _messages(reader, lasers):
+        frame, time = _name(message.header.frame_id), _seconds(message.header)
+        if (odometry := frames.odometry(time)) is None:
+            continue
+        if frame not in mounts:
+            mounts[frame] = frames.mount(frame)
+        mount, upside_down = mounts[frame]
+        sense = -1 if upside_down else 1
+        first, step = sense * message.angle_min, sense * message.angle_increment
+        scan = Scan(
+            time, message.ranges.astype(np.float64), first, step, message.range_min, message.range_max
+        )
+        latest[frame] = sweep = scan.sweep(odometry, mount)
+        if connection.topic == pace:
+            timely = True
+            for other in latest.values():
+                if other is not latest[frame] and abs(other.time - time) < _LATEST:
+                    sweep = _with_beams_of(sweep, other)
+            yield sweep
+    if not timely:
+        raise PlacecellError(f"In {path} the stamps of {pace} and of the odometry do not overlap.")
+
+
+def _with_beams_of(sweep: Sweep, other: Sweep) -> Sweep:
+    since = other.odometry.relative_to(sweep.odometry)
+    return replace(
+        sweep,
+        origins=np.concatenate([sweep.origins, since.transform(other.origins)]),
+        bearings=np.concatenate([sweep.bearings, other.bearings + since.theta]),
+        kinds=np.concatenate([sweep.kinds, other.kinds]),
+        points=np.concatenate([sweep.points, since.transform(other.points)]),
+        reach=max(sweep.reach, other.reach),
+    )
+
+
+def _messages(reader: AnyReader, connections: list[Connection]) -> Iterator[tuple[Connection, Any]]:
+    for connection, _, data in reader.messages(connections) if connections else ():
+        yield connection, reader.deserialize(data, connection.msgtype)
+
+
+def _name(frame: str) -> str:
+    return frame.lstrip("/")
+
+
+def _seconds(header: Any) -> float:
+    return float(header.stamp.sec + header.stamp.nanosec / 1e9)
+
+
+def _planar(header: Any, position: Any, turn: Any) -> tuple[float, float, float, float]:
+    yaw = math.atan2(2 * (turn.w * turn.z + turn.x * turn.y), 1 - 2 * (turn.y**2 + turn.z**2))
+    return _seconds(header), position.x, position.y, yaw

@@ -1,0 +1,47 @@
+"""Any log as sweeps."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.logs.carmen import read_carmen
+from placecell.drivers.logs.recording import read_opening
+from placecell.drivers.types import Sweep
+
+_BAG_SUFFIXES = {".bag", ".db3", ".mcap"}
+
+
+def read_sweeps(path: Path, start: float = 0.0, end: float = math.inf) -> Iterator[Sweep]:
+    """From the first sweep that is `start` seconds after the log's first, up to the first past `end`.
+
+    A log's clock may step back, so what lies between those two is never left out.
+    """
+    first, elapsed, begun = None, 0.0, False
+    for sweep in _all_sweeps(path):
+        first = sweep.time if first is None else first
+        elapsed = sweep.time - first
+        if elapsed > end:
+            break
+        if begun := begun or elapsed >= start:
+            yield sweep
+    if first is None:
+        raise PlacecellError(
+            f"{path} has no laser scans. A log is a placecell recording, a CARMEN log or a ROS bag."
+        )
+    if not begun:
+        raise PlacecellError(f"{path} has no scans in that span of time. It was read up to {elapsed:.1f} s.")
+
+
+def _all_sweeps(path: Path) -> Iterator[Sweep]:
+    if not path.is_dir() and read_opening(path):
+        from placecell.drivers.logs.recording_sweeps import recorded_sweeps
+
+        return recorded_sweeps(path)
+    if not (path.is_dir() or path.name == "metadata.yaml" or path.suffix.lower() in _BAG_SUFFIXES):
+        return read_carmen(path)
+    try:
+        from placecell.drivers.logs.bags import read_bag
+    except ModuleNotFoundError as error:
+        raise PlacecellError(f"Reading the ROS bag {path} needs `pip install 'placecell[bags]'`.") from error
+    return read_bag(path.parent if path.name == "metadata.yaml" else path)

@@ -1,0 +1,76 @@
+"""From sweeps to a map. Following the robot is quick and done here; all else is handed out as tasks."""
+
+from collections.abc import Callable
+from functools import partial
+
+from placecell.drivers.types import Pose, Sweep
+from placecell.maps.building import Building
+from placecell.maps.mapping.finishing import finished
+from placecell.maps.mapping.lesson import Lesson
+from placecell.maps.mapping.network import STRETCH_SAMPLES, Network
+from placecell.maps.mapping.odometer import Odometer, View
+
+
+class Mapper:
+    """One go of teaching.
+
+    An empty `building` starts a map. Otherwise `start` is where the robot stands in it, and with
+    `replace` what this go drives past is taught afresh. `attention` is ψ for the new track.
+    """
+
+    def __init__(
+        self, building: Building, start: Pose | None = None, replace: bool = False, attention: float = 1.0
+    ) -> None:
+        self._before, self._replace, self._attention = building, replace, attention
+        self._odometer = Odometer(start or Pose())
+        self._views: list[View] = []
+        self._network = Network()
+        self._networked = 0
+        self._places = building.places
+        self._drift = Pose()
+        """The odometer's frame, in the map's."""
+
+    def __len__(self) -> int:
+        return len(self._before.track) + len(self._views)
+
+    def add(self, sweep: Sweep) -> Pose:
+        """The robot's pose in the map as it now stands. It jumps when a loop closes."""
+        if view := self._odometer.follow(sweep):
+            self._views.append(view)
+        return self._drift.compose(self._odometer.pose)
+
+    def mark(self, sweep: Sweep) -> int:
+        """The track id of a sample taken at `sweep`, which was the last one added."""
+        if not self._views or self._views[-1].pose != self._odometer.pose:
+            self._views.append(self._odometer.sample(sweep))
+        return len(self) - 1
+
+    def whereabouts(self) -> tuple[int, Pose]:
+        """The newest track id and the robot's pose from there, which holds however the graph moves."""
+        return len(self) - 1, self._odometer.pose.relative_to(self._views[-1].pose)
+
+    def take_task(self) -> Callable[[], Network] | None:
+        """The search for loops, when it is due. `accept` its result before asking again."""
+        return self._lesson().caught_up if len(self._views) >= self._networked + STRETCH_SAMPLES else None
+
+    def accept(self, result: Network | Building) -> None:
+        """Take in a task's result. A draft only makes the next one cheaper."""
+        if isinstance(result, Building):
+            self._places = result.places
+            return
+        self._network = result
+        newest = result.stretches[-1].ids
+        first = self._views[newest.start - len(self._before.track)]
+        self._networked = newest.stop - len(self._before.track)
+        self._drift = Pose(*result.poses[-1].tolist()).compose(first.pose.inverse())
+
+    def draft(self) -> Callable[[], Building]:
+        """A task that gives the map so far."""
+        return partial(self._lesson().draft, self._places)
+
+    def finish(self) -> Callable[[], Building]:
+        """A task that gives the finished map."""
+        return partial(finished, self._lesson(), self._replace)
+
+    def _lesson(self) -> Lesson:
+        return Lesson(self._before, tuple(self._views), self._network, self._attention)

@@ -1,0 +1,41 @@
+"""The mapper, fed from a log."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from placecell.drivers.types import Floats, Sweep
+from placecell.maps.building import Building, Revision
+from placecell.maps.mapping.mapper import Mapper
+from placecell.maps.poses import compose
+
+
+class MappedDrive(NamedTuple):
+    building: Building
+    times: Floats
+    poses: Floats
+    """Where each sweep was taken, in the finished map."""
+
+    def first_version(self, note: str, time: float) -> Building:
+        places = self.building.places
+        return replace(self.building, history=(Revision(1, time, note, len(places), places.attention),))
+
+
+def map_drive(sweeps: Iterable[Sweep], attention: float = 1.0) -> MappedDrive:
+    mapper = Mapper(Building(), attention=attention)
+    times, track_ids, offsets = [], [], []
+    for sweep in sweeps:
+        mapper.add(sweep)
+        track_id, offset = mapper.whereabouts()
+        times.append(sweep.time)
+        track_ids.append(track_id)
+        offsets.append(offset)
+        if task := mapper.take_task():
+            mapper.accept(task())
+    if times:
+        mapper.mark(sweep)
+    building = mapper.finish()()
+    poses = compose(building.track.poses[track_ids], np.reshape(offsets, (-1, 3)))
+    return MappedDrive(building, np.array(times), poses)

@@ -1,0 +1,171 @@
+"""The map file: one SQLite database, whose rows are compressed parts of a `Building`."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.files import replacing
+from placecell.drivers.types import Pose
+from placecell.maps.archive import Sample
+from placecell.maps.building import Building, Revision
+from placecell.maps.marks import Station, Zone
+from placecell.maps.places import Places
+from placecell.maps.track import Track
+
+FORMAT = 1
+APPLICATION_ID = 0x504C4345
+LARGEST_PART = 1 << 28
+"""Bytes, unpacked. A track of a million poses takes a quarter of this."""
+
+_KINDS: dict[str, type] = {
+    "track": Track,
+    "places": Places,
+    "sample": Sample,
+    "station": Station,
+    "zone": Zone,
+    "revision": Revision,
+}
+_Key = tuple[str, int]
+
+
+class MapStore:
+    """The one writer of a map file. Each save is a transaction, so a power cut leaves it whole or undone."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._saved: dict[_Key, object] | None = None
+        with _explained(path):
+            self._database = sqlite3.connect(path, check_same_thread=False)
+            try:
+                self._database.execute("PRAGMA synchronous = EXTRA")
+                if not self._database.execute("PRAGMA page_count").fetchone()[0]:
+                    self._database.executescript(
+                        f"""BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};
+                        CREATE TABLE parts (kind TEXT, number INTEGER, data BLOB, PRIMARY KEY (kind, number));
+                        COMMIT;"""
+                    )
+                _check_format(self._database, path)
+            except BaseException:
+                self._database.close()
+                raise
+
+    def load(self) -> Building:
+        with _explained(self._path):
+            building = _load(self._database)
+        self._saved = _parts(building)
+        return building
+
+    def save(self, building: Building) -> None:
+        """Writes only the parts that are not the very objects last loaded or saved."""
+        parts, saved = _parts(building), self._saved or {}
+        changed = ((*key, _packed(part)) for key, part in parts.items() if saved.get(key) is not part)
+        with _explained(self._path), self._database as database:
+            if self._saved is None:
+                database.execute("DELETE FROM parts")
+            database.executemany("DELETE FROM parts WHERE kind = ? AND number = ?", saved.keys() - parts)
+            database.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", changed)
+        self._saved = parts
+
+    def contents(self) -> bytes:
+        """The bytes of a map file that holds what was last saved."""
+        return self._database.serialize()
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def read_map(path: Path) -> Building:
+    path.open("rb").close()  # The system says why a file cannot be opened, and SQLite does not.
+    with _explained(path), closing(sqlite3.connect(path)) as database:
+        _check_format(database, path)
+        return _load(database)
+
+
+def write_map(path: Path, building: Building) -> None:
+    with replacing(path) as draft, closing(MapStore(draft)) as store:
+        store.save(building)
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise PlacecellError(f"The map {path} cannot be used: {error}.") from error
+    except (sqlite3.Error, zlib.error, ValueError, TypeError, KeyError, IndexError) as error:
+        raise PlacecellError(f"{path} is not a placecell map, or it is damaged: {error}.") from error
+
+
+def _check_format(database: sqlite3.Connection, path: Path) -> None:
+    if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
+        raise PlacecellError(f"{path} is not a placecell map.")
+    if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
+        raise PlacecellError(f"The map {path} was made by a newer placecell. Upgrade to open it.")
+
+
+def _parts(building: Building) -> dict[_Key, object]:
+    lists = (
+        [building.track],
+        [building.places],
+        building.archive,
+        building.stations,
+        building.zones,
+        building.history,
+    )
+    return {
+        # A revision is filed by its version, so that dropping the oldest does not rewrite the rest.
+        (kind, getattr(part, "version", index)): part
+        for kind, parts in zip(_KINDS, lists, strict=True)
+        for index, part in enumerate(parts)
+    }
+
+
+def _load(database: sqlite3.Connection) -> Building:
+    parts: dict[str, list[Any]] = {kind: [] for kind in _KINDS}
+    for kind, data in database.execute("SELECT kind, data FROM parts ORDER BY kind, number"):
+        parts[kind].append(_unpacked(_KINDS[kind], data))
+    tracks, places, archive, stations, zones, history = map(tuple, parts.values())
+    if not any(parts.values()):
+        return Building()
+    building = Building(tracks[0], archive, places[0], stations, zones, history)
+    ids = [*building.track.links.ravel().tolist(), *(mark.track_id for mark in stations + zones)]
+    if len(archive) != len(building.track) or not all(0 <= track_id < len(archive) for track_id in ids):
+        raise ValueError("its parts do not belong together")
+    return building
+
+
+def _packed(part: Any) -> bytes:
+    values = {field.name: getattr(part, field.name) for field in fields(part)}
+    return zlib.compress(msgspec.msgpack.encode(values, enc_hook=_packed_array), 1)
+
+
+def _packed_array(array: Any) -> object:
+    """Bytes of like significance are put side by side, where they compress."""
+    if np.isscalar(array):
+        return array.item()  # type: ignore[union-attr]
+    planes = np.frombuffer(array.tobytes("F"), np.uint8).reshape(-1, array.itemsize).T
+    return {"type": array.dtype.str, "shape": array.shape, "planes": planes.tobytes()}
+
+
+def _unpacked(kind: type, data: bytes) -> object:
+    inflater = zlib.decompressobj()
+    packed = inflater.decompress(data, LARGEST_PART)
+    if not inflater.eof:
+        raise ValueError("a part is cut short or too large")
+    values = msgspec.msgpack.decode(packed, type=dict[str, Any])
+    for name, value in values.items():
+        if isinstance(value, dict):
+            item = np.dtype(value["type"])
+            planes = np.frombuffer(value["planes"], np.uint8).reshape(item.itemsize, -1)
+            values[name] = np.frombuffer(planes.T.tobytes(), item).reshape(value["shape"], order="F").copy()
+        elif isinstance(value, list):
+            values[name] = Pose(*value)
+    return kind(**values)
