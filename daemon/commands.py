@@ -47,6 +47,12 @@ def carry_out(parts: Parts, command: p.Command) -> p.Reply | Later | None:
             )
         case p.LearningFreeze() | p.LearningResume():
             parts.tuning.freeze(isinstance(command, p.LearningFreeze))
+        case p.LearningSteering():
+            _check_parked(parts)
+            if parts.interlock.halt:
+                raise Refusal(ErrorCode.WRONG_STATE, parts.interlock.halt)
+            parts.dispatcher.give_way_to_hand()
+            parts.school.start(command.seconds)
         case _:
             return _change_map(parts, command)
     return None
@@ -191,9 +197,11 @@ def _check_not_teaching(parts: Parts) -> None:
 
 
 def _check_parked(parts: Parts) -> None:
-    """Before the map changes under the robot."""
+    """Before the map changes under the robot, or a person takes it over."""
     _check_not_teaching(parts)
     job = parts.ledger.in_hand
+    if parts.school.practice:
+        raise Refusal(ErrorCode.WRONG_STATE, "The robot is practising its steering. `stop` ends that.")
     if parts.tuning.rolling_back:
         raise Refusal(ErrorCode.BUSY, "The map is being rolled back. Try again in a moment.")
     if job and parts.dispatcher.goal:

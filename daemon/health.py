@@ -55,7 +55,7 @@ def _mode(parts: Parts) -> Literal["stopped", "idle", "driving", "by_hand", "pra
     if parts.interlock.latched:
         return "stopped"
     if parts.interlock.hand is not None:
-        return "by_hand"
+        return "practising" if parts.school.practice else "by_hand"
     if not parts.interlock.armed:
         return "stopped"
     return "driving" if parts.chauffeur.goal else "idle"
@@ -71,6 +71,8 @@ def _standing(parts: Parts) -> str | None:
         return parts.guard_reason or "The control is held, but not pushed."
     if parts.teaching:
         return "It is being taught. Hold the control to drive."
+    if parts.school.practice:
+        return parts.school.report
     return (
         chauffeur.doubt
         or (None if interlock.armed else UNARMED)

@@ -9,6 +9,7 @@ from placecell.daemon.jobs.dispatcher import Dispatcher
 from placecell.daemon.jobs.ledger import Ledger
 from placecell.daemon.learning.learner import Learner
 from placecell.daemon.outbox import Outbox
+from placecell.daemon.rules.school import STEERING_KEY, School
 from placecell.daemon.settings import Settings
 from placecell.daemon.teaching import Teaching
 from placecell.daemon.tuning import LEARNER_KEY, Tuning
@@ -31,16 +32,23 @@ class Parts:
             settings.learning, driving.max_speed, stored.values.get(LEARNER_KEY), driving.method
         )
         self.tuning = Tuning(out, self.atlas, learner)
+        self.school = School(out, stored.values.get(STEERING_KEY))
+        self.choose_steering()
         self.teaching: Teaching | None = None
         self.sweep: Sweep | None = None
         self.guard_reason: str | None = None
         self.storage_trouble: str | None = None
         self.teaching_warnings: list[str] = []
 
+    def choose_steering(self) -> None:
+        driving = self.settings.driving
+        if driving.steering == "rules" or driving.method == "thesis":
+            self.chauffeur.pilot.on_open_ground = self.school.steering
+
     @property
     def supervised(self) -> bool:
         """A person is in charge, so no job may move the robot."""
-        return self.teaching is not None or self.interlock.hand is not None
+        return bool(self.teaching or self.school.practice or self.interlock.hand)
 
     @property
     def free(self) -> bool:

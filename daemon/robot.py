@@ -23,7 +23,7 @@ from placecell.daemon.parts import Parts
 from placecell.daemon.protocol import Command, Drive, Query, Refusal
 from placecell.daemon.settings import Settings
 from placecell.drivers.ports import DeviceEvent, LeaseExpired
-from placecell.drivers.types import STILL, BaseReading, Sweep, Twist
+from placecell.drivers.types import STILL, BaseReading, Pose, Sweep, Twist
 from placecell.maps.building import Building
 from placecell.maps.fix import Fix
 
@@ -96,7 +96,7 @@ class Robot:
             chauffeur.fix = chauffeur.localiser.update(sweep)
         if base and chassis:
             chauffeur.pilot.observe(sweep, base, parts.devices.take_sonar(), chassis, chauffeur.fix)
-            self._drive()
+            self._drive(sweep.odometry)
         out.publish(
             telemetry.pose_message(chauffeur.fix, base.twist if base else STILL, self.building.version)
         )
@@ -104,7 +104,7 @@ class Robot:
             self._scan_shown_at = out.now
             out.publish(telemetry.scan_message(chauffeur.fix.pose, sweep))
 
-    def _drive(self) -> None:
+    def _drive(self, odometry: Pose) -> None:
         parts, now, chauffeur = self.parts, self._out.now, self.parts.chauffeur
         if stick := parts.devices.stick(now):
             top_speed = parts.settings.driving.hand_speed
@@ -114,12 +114,17 @@ class Robot:
             parts.dispatcher.give_way_to_hand()
         chauffeur.head_for(parts.dispatcher.goal, parts.free)
         wish = hand or STILL
-        if chauffeur.goal and parts.free:
+        practice = parts.school.practice
+        if practice:
+            wish = practice.wish(now, hand, odometry)
+        elif chauffeur.goal and parts.free:
             wish = chauffeur.pilot.steer(now)
         elif chauffeur.goal:
             chauffeur.pilot.hold(now)
         twist, parts.guard_reason = chauffeur.pilot.guard(now, wish, hand is not None)
         parts.interlock.grant(twist)
+        if practice and (parts.guard_reason or parts.interlock.halt):
+            practice.blocked()
         if chauffeur.goal and (trip := chauffeur.pilot.take_trip()):
             if chauffeur.goal.job is not None:
                 parts.tuning.record(chauffeur.goal.job, trip)
@@ -143,6 +148,7 @@ class Robot:
                 parts.tuning.between_jobs()
             if self._base and self._base.twist == STILL:
                 parts.chauffeur.remember_pose()
+        parts.school.watch(stopped=interlock.latched is not None)
         could_go = interlock.armed and not interlock.halt
         free = parts.free and not parts.tuning.worth_waiting_for
         parts.dispatcher.advance(free, parts.chauffeur.doubt if could_go else None)
@@ -162,6 +168,8 @@ class Robot:
     def _take_work(self, done: WorkDone) -> None:
         parts = self.parts
         parts.tuning.work_done(done.ticket, done.result)
+        if parts.school.work_done(done.ticket, done.result):
+            parts.choose_steering()
         if teaching := parts.teaching:
             teaching.work_done(done.ticket, done.result)
             if teaching.warnings is not None and parts.sweep:
@@ -181,16 +189,23 @@ class Robot:
         if building is not self._shown:
             self._shown = building
             out.publish(telemetry.map_message(building))
-        if (learning := (parts.tuning.changes, building.history[-1:])) != self._shown_learning:
+        if (
+            learning := (parts.tuning.changes, building.history[-1:], parts.school.report)
+        ) != self._shown_learning:
             self._shown_learning = learning
             policy = parts.settings.learning.policy
-            out.publish(telemetry.learning_message(parts.tuning.learner, policy, building, ""))
+            out.publish(
+                telemetry.learning_message(parts.tuning.learner, policy, building, parts.school.report)
+            )
         self._enforce()
         publish_health(parts)
-        job = parts.ledger.in_hand if parts.dispatcher.goal else None
-        activity = (
-            Activity("teaching") if parts.teaching else Activity("job", job.id) if job else Activity(None)
-        )
+        activity = self._current_activity()
         if activity != self._activity:
             self._activity = activity
             out.emit(activity)
+
+    def _current_activity(self) -> Activity:
+        parts, goal = self.parts, self.parts.dispatcher.goal
+        if parts.teaching or parts.school.practice:
+            return Activity("teaching" if parts.teaching else "practice")
+        return Activity("job", goal.job) if goal and goal.job else Activity(None)

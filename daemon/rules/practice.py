@@ -1,0 +1,61 @@
+"""Random moves in a clear area, made only while a person holds the control."""
+
+import math
+from random import Random
+
+from placecell.daemon.rules.steering import Move, Wiring
+from placecell.drivers.types import STILL, Pose, Twist
+
+FULL_SCALE = Twist(0.3, 0.6)
+MOVE, LEAD_IN = 1.5, 0.5
+"""A move's seconds, and how many of them are not counted because they still carry the last one's momentum."""
+RADIUS = 0.8
+"""It heads outwards only while its axle is this near to where the person left it."""
+ABANDONED = 120.0
+"""Without the control for this long, practice ends: nobody must be surprised by it later."""
+
+
+class Practice:
+    def __init__(self, now: float, seconds: float, wiring: Wiring, seed: int) -> None:
+        self.moves: list[Move] = []
+        self._seconds_left, self._wiring, self._random = seconds, wiring, Random(seed)
+        self._held_at = now
+        self._centre: Pose | None = None
+        self._action: tuple[float, float] | None = None
+        self._began_at = now
+        self._start: Pose | None = None
+
+    def is_over(self, now: float) -> bool:
+        return self._seconds_left <= 0 or now - self._held_at > ABANDONED
+
+    def wish(self, now: float, hand: Twist | None, odometry: Pose) -> Twist:
+        """Pushing the control drives as usual, to choose a better spot."""
+        if hand != STILL:
+            self._action = None
+            if hand is not None:
+                self._centre, self._held_at = None, now
+            return hand or STILL
+        if self._action:
+            self._seconds_left -= now - self._held_at
+            if self._start is None and now - self._began_at >= LEAD_IN:
+                self._start = odometry
+            elif self._start and now - self._began_at >= MOVE:
+                self.moves.append(Move(self._action, self._start, odometry))
+                self._action = None
+        self._held_at = now
+        if self._action is None:
+            self._action, self._began_at, self._start = self._draw(odometry), now, None
+        return self._wiring.twist(self._action, FULL_SCALE)
+
+    def blocked(self) -> None:
+        """The guard refused the move, which therefore says nothing about the actuators."""
+        self._action = None
+
+    def _draw(self, odometry: Pose) -> tuple[float, float]:
+        self._centre = self._centre or odometry
+        centre = self._centre.relative_to(odometry)
+        straying = centre.x < 0 and math.hypot(centre.x, centre.y) > RADIUS
+        while True:
+            action = self._random.uniform(-1, 1), self._random.uniform(-1, 1)
+            if not (straying and self._wiring.twist(action, FULL_SCALE).speed):
+                return action

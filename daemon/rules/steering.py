@@ -1,0 +1,98 @@
+"""Steering by learned rules. They see two nameless actuators, and find out for themselves what each does."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from placecell.daemon.navigation.steering import Course
+from placecell.daemon.rules.nested import NestedClustering
+from placecell.daemon.rules.tree import Goal
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.types import Floats, Pose, Twist
+
+SENSORS, ACTUATORS = ("heading", "bearing", "distance"), ("first", "second")
+TARGETS_PER_MOVE = 8
+"""A move takes seconds, but it can be judged afterwards against any number of imagined targets."""
+TARGET_DISTANCES = (2.0, 6.0)
+KEPT_MOVES = 3000
+TURN_RATE_AT_REST, TURN_RATE_PER_SPEED = 0.6, 2.0
+FORMAT = 1
+
+
+class Wiring(NamedTuple):
+    """What the actuators, each in [-1, 1], do to the wheels. Nothing reverses: that is the follower's job."""
+
+    order: tuple[int, int] = (0, 1)
+    signs: tuple[int, int] = (1, 1)
+
+    def twist(self, action: Sequence[float], full_scale: Twist) -> Twist:
+        drive, turn = (sign * action[index] for index, sign in zip(self.order, self.signs, strict=True))
+        return Twist(max(0.0, drive) * full_scale.speed, turn * full_scale.turn_rate)
+
+
+class Move(msgspec.Struct, frozen=True, array_like=True):
+    action: tuple[float, float]
+    start: Pose
+    end: Pose
+
+
+class Lessons(msgspec.Struct, frozen=True):
+    """What is stored: the rules, and the moves that they came from, to which later practice adds."""
+
+    format: int = FORMAT
+    moves: tuple[Move, ...] = ()
+    tree: Goal | None = None
+    text: str = ""
+
+
+def decode_lessons(stored: bytes | None) -> Lessons:
+    if stored and (found := msgspec.json.decode(stored)["format"]) > FORMAT:
+        raise PlacecellError(f"The steering rules are in format {found}, from a newer placecell. Upgrade it.")
+    return msgspec.json.decode(stored, type=Lessons) if stored else Lessons()
+
+
+def experiences(moves: Sequence[Move]) -> tuple[Floats, Floats, Floats]:
+    random = np.random.default_rng(0)
+    rows = np.repeat([(*move.action, *move.start, *move.end) for move in moves], TARGETS_PER_MOVE, axis=0)
+    actions, starts, ends = np.split(rows, [2, 5], axis=1)
+    away = random.uniform(*TARGET_DISTANCES, len(rows)) * np.exp(1j * random.uniform(0, math.tau, len(rows)))
+
+    def sensed(poses: Floats) -> Floats:
+        to_target = away + (starts - poses)[:, :2] @ np.array([1, 1j])
+        return np.column_stack([poses[:, 2], np.angle(to_target), np.abs(to_target)])
+
+    return sensed(starts), actions, sensed(ends)
+
+
+def learn(moves: tuple[Move, ...]) -> Lessons:
+    moves = moves[-KEPT_MOVES:]
+    angles = {"heading": math.tau, "bearing": math.tau}
+    model = NestedClustering("distance", 0.0, angles, SENSORS, ACTUATORS).fit(*experiences(moves))
+    return Lessons(FORMAT, moves, model.tree_, str(model))
+
+
+def can_steer(tree: Goal | None) -> bool:
+    """Too little practice gives half a tree: it needs a way to drive, and under that to turn either way."""
+    return tree is not None and all(
+        any(condition.goal and len(condition.goal.rules) >= 2 for condition in rule.conditions)
+        for rule in tree.rules
+    )
+
+
+class RuleSteering:
+    def __init__(self, tree: Goal, wiring: Wiring) -> None:
+        self._tree, self._wiring = tree, wiring
+
+    def steer(self, course: Course) -> Twist:
+        if course.best.speed < 0:
+            return course.best
+        aim, action = course.aim, [0.0] * len(ACTUATORS)
+        distance = max(
+            math.hypot(aim.x, aim.y), TARGET_DISTANCES[0]
+        )  # The aim moves on: never ease off for it.
+        self._tree.blend((0.0, math.atan2(aim.y, aim.x), distance), action)
+        turn_rate = TURN_RATE_AT_REST + TURN_RATE_PER_SPEED * abs(course.twist.speed)
+        return self._wiring.twist(action, Twist(course.best.speed, turn_rate))
