@@ -100,6 +100,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except PlacecellError as error:
         _complain(str(error))
         return 2 if isinstance(error, UsageError) else 1
+    except UnicodeEncodeError as error:
+        _complain(
+            f"{error.object!a:.100} is not valid text in {error.encoding}. Check the terminal's locale."
+        )
+        return 1
     except OSError as error:
         _complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
         return 1

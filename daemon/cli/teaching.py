@@ -1,6 +1,7 @@
 """`teach`, `station`, `zone` and `here`."""
 
 import math
+import re
 import time
 from typing import Annotated, Literal
 
@@ -13,6 +14,7 @@ from placecell.daemon.protocol import Point, ZoneKind
 from placecell.drivers.errors import PlacecellError
 
 CONFIRMATION_SECONDS = 8.0
+NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)"
 ZONE_KINDS: dict[str, ZoneKind] = {"keep-out": "keep_out", "slow": "slow", "open": "open"}
 
 teach = App(
@@ -158,11 +160,9 @@ def remove_station(name: str, /, *, json: Json = False, remote: Remote = LOCAL) 
 def _polygon(typed: tuple[str, ...]) -> list[Point]:
     corners = []
     for corner in typed:
-        try:
-            x, y = map(float, corner.split(","))
-        except ValueError:
-            raise UsageError(f"`{corner}` is no corner. Write each as x,y, such as 4,-1.5.") from None
-        corners.append((x, y))
+        if not (found := re.fullmatch(rf"\s*({NUMBER})\s*,\s*({NUMBER})\s*", corner)):
+            raise UsageError(f"`{corner}` is no corner. Write each as x,y, such as 4,-1.5.")
+        corners.append((float(found[1]), float(found[2])))
     if len(corners) < 2:
         raise UsageError("Give two opposite corners of a rectangle, or all of a polygon's.")
     if len(corners) == 2:

@@ -1,0 +1,104 @@
+// Building the page. Text only ever becomes text nodes, so a name cannot turn into markup.
+
+export const byId = (id) => document.getElementById(id);
+
+function filled(element, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
+    else if (name === "style") element.style.cssText = value;
+    else if (value !== false && value != null) element.setAttribute(name, value);
+  }
+  element.append(...present(children));
+  return element;
+}
+
+const present = (children) => [children].flat(3).filter((child) => child || child === 0);
+
+export const html = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
+
+export const svg = (tag, attributes = {}, ...children) =>
+  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const shown = new WeakMap();
+
+/** Rebuilds `container` only when `basis` has changed, so that a click or a focus is not lost. */
+export function show(container, basis, build) {
+  const key = JSON.stringify(basis);
+  if (shown.get(container) === key) return;
+  shown.set(container, key);
+  container.replaceChildren(...present(build()));
+}
+
+export const card = (title, ...children) => html("div", { class: "card" }, html("h2", {}, title), children);
+
+export const pill = (text, tone = "") => html("span", { class: "pill", "data-tone": tone }, text);
+
+export const table = (rows, style = "") =>
+  html("dl", { class: `table ${style}` },
+    rows.map(([name, value, tone]) => [html("dt", {}, name), html("dd", { "data-tone": tone }, value)]));
+
+const noticed = new Map();
+
+/** Dialogs are never used: they would cover the stop button or make it deaf. */
+export function notify(text, tone = "bad") {
+  noticed.get(text)?.();
+  const notice = html("p", { "data-tone": tone, onclick: dismiss }, text);
+  const timer = setTimeout(dismiss, tone === "good" ? 3000 : 8000);
+  function dismiss() {
+    clearTimeout(timer);
+    notice.remove();
+    noticed.delete(text);
+  }
+  noticed.set(text, dismiss);
+  byId("alerts").append(notice);
+}
+
+/** Runs `action` with its button out of use, so that a double tap acts once, and reports a refusal. */
+export async function attempt(control, action) {
+  control.disabled = true;
+  try {
+    await action();
+  } catch (error) {
+    notify(error.message);
+  } finally {
+    control.disabled = false;
+  }
+}
+
+/** With `confirm`, the first press only changes the label to that question. */
+export function button(label, action, { confirm, needs, style } = {}) {
+  const control = html("button", { type: "button", class: style, "data-needs": needs }, label);
+  let askedAt = null;
+  const ask = (time) => {
+    askedAt = time;
+    control.textContent = time ? confirm : label;
+    control.classList.toggle("asking", Boolean(time));
+  };
+  control.onclick = (event) => {
+    if (confirm && !askedAt) {
+      ask(event.timeStamp);
+      setTimeout(ask, 4000, null);
+    } else if (!confirm || event.timeStamp - askedAt > 300) {
+      attempt(control, action);
+    }
+  };
+  return control;
+}
+
+export function onSubmit(form, action) {
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    attempt(form.querySelector("button"), () => action(Object.fromEntries(new FormData(form))));
+  });
+  return form;
+}
+
+export function moment(unixTime) {
+  const date = new Date(1000 * unixTime);
+  const day = date.toDateString() === new Date().toDateString() ? {} : { day: "numeric", month: "short" };
+  return date.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit" });
+}
+
+export const percent = (share) => `${Math.round(100 * share)}%`;
+export const counted = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+export const capitalised = (word) => word[0].toUpperCase() + word.slice(1).replaceAll("_", " ");

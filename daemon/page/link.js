@@ -1,0 +1,118 @@
+// The WebSocket to the daemon, and the copy of its state that the page draws.
+
+const SILENCE = 3000;
+const RESEND_WITHIN = 15000;
+const KEPT_JOBS = 100;
+/** Seconds that a command which starts motion may take to arrive. */
+const LIFE = { drive: 0.4, resume: 3 };
+
+export const ended = (job) => ["done", "returned", "failed", "cancelled"].includes(job.state);
+
+export class Link extends EventTarget {
+  /** The last snapshot, kept current. */
+  state = null;
+  online = false;
+  refused = false;
+  welcome = { key: "", right: "watch" };
+  #socket;
+  #watchdog;
+  #uptime = 0;
+  #waiting = new Map();
+
+  /** `topic` may also be "snapshot", or "change" for anything at all. */
+  on(topic, listener) {
+    this.addEventListener(topic, (event) => listener(event.detail));
+  }
+
+  connect() {
+    const address = new URL("ws", location.href);
+    address.protocol = address.protocol.replace("http", "ws");
+    this.#socket = new WebSocket(address);
+    this.#socket.onmessage = (event) => this.#receive(JSON.parse(event.data));
+    this.#socket.onclose = () => this.#lose();
+    this.#expectMessage(3 * SILENCE);
+  }
+
+  ask(command, fields = {}) {
+    // A stop is kept for when the link comes back. Nothing else may surprise its sender later.
+    if (!this.online && command !== "stop") return Promise.reject(new Error("There is no link to the robot."));
+    const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
+    // Counted from the last thing heard, so that a page which has gone blind cannot go on driving.
+    const perishable = command in LIFE && { boot: this.state.boot, expires: this.#uptime + LIFE[command] };
+    const text = JSON.stringify({ id, command, ...fields, ...perishable });
+    if (this.online) this.#socket.send(text);
+    return new Promise((resolve, reject) => {
+      this.#waiting.set(id, { text, resolve, reject, until: perishable ? 0 : Date.now() + RESEND_WITHIN });
+    });
+  }
+
+  #receive({ topic, data }) {
+    this.#expectMessage(SILENCE);
+    if (topic === "welcome") {
+      this.welcome = data;
+      return;
+    }
+    this.#uptime = topic === "snapshot" ? data.uptime : Math.max(this.#uptime, data.uptime);
+    if (topic === "reply") return this.#settle(data);
+    if (topic === "snapshot") {
+      if (!data.ok) return this.#lose();
+      [this.state, this.online, this.refused] = [data, true, false];
+      this.#forgetStale();
+      for (const { text } of this.#waiting.values()) this.#socket.send(text);
+    } else if (data.seq > this.state.seq[topic]) {
+      this.#apply(topic, data);
+    } else {
+      return;
+    }
+    this.#tell(topic, data);
+    this.#tell("change");
+  }
+
+  #apply(topic, data) {
+    const { state } = this;
+    state.seq[topic] = data.seq;
+    if (topic !== "job") {
+      state[topic] = data;
+      return;
+    }
+    const jobs = [...state.jobs.filter((job) => job.id !== data.job.id), data.job].sort((a, b) => a.id - b.id);
+    state.jobs = jobs.filter((job, index) => !ended(job) || index >= jobs.length - KEPT_JOBS);
+    state.cursor = data.cursor;
+  }
+
+  #settle(reply) {
+    const waiting = this.#waiting.get(reply.id);
+    this.#waiting.delete(reply.id);
+    if (reply.ok) waiting?.resolve(reply);
+    else waiting?.reject(Object.assign(new Error(reply.error.message), { code: reply.error.code }));
+  }
+
+  #expectMessage(within) {
+    clearTimeout(this.#watchdog);
+    this.#watchdog = setTimeout(() => this.#lose(), within);
+  }
+
+  #lose() {
+    clearTimeout(this.#watchdog);
+    this.#socket.onmessage = this.#socket.onclose = null;
+    this.#socket.close();
+    this.online = false;
+    this.#forgetStale();
+    this.#tell("change");
+    // A WebSocket does not say why it failed, but a plain request does.
+    fetch("icon.svg", { method: "HEAD" }).then((answer) => (this.refused = answer.status === 403), () => {});
+    setTimeout(() => this.connect(), 1000);
+  }
+
+  #forgetStale() {
+    for (const [id, { reject, until }] of this.#waiting) {
+      if (Date.now() < until) continue;
+      this.#waiting.delete(id);
+      reject(new Error("The link broke before the robot answered. Look before you try again."));
+    }
+  }
+
+  #tell(topic, detail) {
+    this.dispatchEvent(new CustomEvent(topic, { detail }));
+  }
+}

@@ -1,0 +1,170 @@
+// The live map: what it shows, where it looks, and what a tap on it means.
+
+import { byId, capitalised, html } from "./dom.js";
+import { Painter, placeRadius } from "./painter.js";
+import { Viewport } from "./viewport.js";
+import { Walls } from "./walls.js";
+
+const COLOURS = "ink muted card accent on-accent good warn bad grid floor wall track scan fine middle coarse";
+const TRAIL_POINTS = 300;
+const POSE_PERIOD = 100;
+const calm = matchMedia("(prefers-reduced-motion: reduce)");
+
+export class LiveMap {
+  /** The name of the station that is picked out. */
+  chosen = null;
+  onStationTapped = () => {};
+  #canvas = byId("map");
+  #layers = { walls: true, track: true, places: true, stations: true, zones: true, route: true, scan: true, trail: true };
+  #colours = {};
+  #trail = [];
+  #glide = null;
+  #frame = null;
+  #extent = { map: null };
+  #sketch = null;
+  #link;
+  #view;
+  #walls;
+  #painter;
+
+  constructor(link) {
+    const changed = () => this.redraw();
+    this.#link = link;
+    this.#view = new Viewport(this.#canvas, { changed, tapped: (at) => this.#tap(at), hovered: (at) => this.#hover(at) });
+    this.#walls = new Walls(link, this.#colours, changed);
+    this.#painter = new Painter(this.#canvas, this.#view, this.#colours);
+    this.#takeColours();
+    matchMedia("(prefers-color-scheme: dark)").onchange = () => this.#takeColours();
+    this.#addTools();
+    link.on("change", changed);
+    link.on("snapshot", () => ([this.#trail, this.#glide] = [[], null]));
+    link.on("pose", (pose) => this.#move(pose));
+  }
+
+  /** Taps now go to `sketch.add(point)`, and `sketch.corners` is drawn. Null ends that. */
+  set sketch(sketch) {
+    this.#sketch = sketch;
+    this.#canvas.classList.toggle("drawing", Boolean(sketch));
+    this.redraw();
+  }
+
+  follow() {
+    const view = this.#view;
+    view.mode = "follow";
+    view.scale = Math.max(view.scale, Math.min(view.width, view.height) / 12);
+    this.redraw();
+  }
+
+  fit() {
+    this.#view.mode = "fit";
+    this.redraw();
+  }
+
+  redraw() {
+    this.#frame ??= requestAnimationFrame(() => {
+      this.#frame = null;
+      if (this.#link.state) this.#draw(this.#link.state);
+    });
+  }
+
+  #draw(state) {
+    const view = this.#view;
+    const robot = this.#robotNow() ?? state.pose;
+    if (view.mode === "follow" && robot && robot.state !== "lost") [view.x, view.y] = [robot.x, robot.y];
+    if (view.mode === "fit") view.fit(this.#bounds(state));
+    byId("follow").ariaPressed = view.mode === "follow";
+    byId("legend").hidden = !this.#layers.places || !state.map.places.length;
+    const [walls, sketch] = [this.#walls.picture, this.#sketch?.corners];
+    this.#painter.paint({ state, walls, robot, sketch, trail: this.#trail, chosen: this.chosen, layers: this.#layers });
+  }
+
+  /** Poses come ten times a second; in between, the robot glides to the latest. */
+  #robotNow() {
+    if (!this.#glide) return null;
+    const { from, to, start } = this.#glide;
+    const share = (performance.now() - start) / POSE_PERIOD;
+    if (share >= 1 || from === to) return to;
+    this.redraw();
+    const turn = Math.atan2(Math.sin(to.theta - from.theta), Math.cos(to.theta - from.theta));
+    const between = (axis) => from[axis] + share * (to[axis] - from[axis]);
+    return { ...to, x: between("x"), y: between("y"), theta: from.theta + share * turn };
+  }
+
+  #move(pose) {
+    const from = this.#robotNow() ?? pose;
+    const jumped = Math.hypot(pose.x - from.x, pose.y - from.y) > 1.5;
+    const still = !pose.speed && !pose.turn_rate;
+    this.#glide = { from: jumped || still || calm.matches ? pose : from, to: pose, start: performance.now() };
+    if (jumped || pose.state === "lost") this.#trail = [];
+    const [x, y] = this.#trail.at(-1) ?? [Infinity, Infinity];
+    if (Math.hypot(pose.x - x, pose.y - y) > 0.1) this.#trail = [...this.#trail.slice(-TRAIL_POINTS), [pose.x, pose.y]];
+  }
+
+  #bounds({ map, pose }) {
+    if (this.#extent.map !== map) {
+      const points = [...map.track.flat(), ...map.stations.map(({ x, y }) => [x, y])];
+      this.#extent = { map, corners: points.length ? extremes(points) : [] };
+    }
+    const { corners } = this.#extent;
+    const robot = pose && (pose.state !== "lost" || !corners.length) ? [[pose.x, pose.y]] : [];
+    const points = [...corners, ...robot];
+    const [[left, bottom], [right, top]] = extremes(points.length ? points : [[0, 0]]);
+    const margin = corners.length ? 3 : 5;
+    return { left: left - margin, bottom: bottom - margin, right: right + margin, top: top + margin };
+  }
+
+  #nearest(items, spot, reach) {
+    const [x, y] = this.#view.toMap(spot);
+    const distance = (item) => Math.hypot(item.x - x, item.y - y);
+    return items.filter((item) => distance(item) < reach(item)).sort((a, b) => distance(a) - distance(b))[0];
+  }
+
+  #stationAt(spot) {
+    return this.#nearest(this.#link.state?.map.stations ?? [], spot, () => 32 / this.#view.scale);
+  }
+
+  #tap(spot) {
+    const station = this.#stationAt(spot);
+    if (this.#sketch) this.#sketch.add(this.#view.toMap(spot));
+    else if (station) this.onStationTapped(station.name);
+    this.redraw();
+  }
+
+  #hover(spot) {
+    if (!spot || !this.#link.state) return byId("pointed").replaceChildren();
+    const [x, y] = this.#view.toMap(spot);
+    const place = this.#nearest(this.#link.state.map.places, spot, (it) => placeRadius(it) + 4 / this.#view.scale);
+    const parts = [
+      this.#stationAt(spot)?.name,
+      place && `place ${place.id}, attention ${place.attention.toFixed(2)}`,
+      `x ${x.toFixed(2)} m, y ${y.toFixed(2)} m`,
+    ];
+    byId("pointed").textContent = parts.filter(Boolean).join(" · ");
+  }
+
+  #takeColours() {
+    const style = getComputedStyle(document.documentElement);
+    for (const name of COLOURS.split(" ")) this.#colours[name] = style.getPropertyValue(`--${name}`).trim();
+    this.#walls.tint();
+    this.redraw();
+  }
+
+  #addTools() {
+    const view = this.#view;
+    const tools = {
+      follow: () => (view.mode === "follow" ? (view.mode = "free") : this.follow()),
+      fit: () => this.fit(),
+      "zoom-in": () => view.zoom(1.5),
+      "zoom-out": () => view.zoom(1 / 1.5),
+    };
+    for (const [id, action] of Object.entries(tools)) byId(id).onclick = action;
+    for (const name of Object.keys(this.#layers)) {
+      const box = html("input", { type: "checkbox", checked: "", onclick: () => (this.#layers[name] = box.checked) });
+      byId("layers").append(html("label", { class: "check" }, box, capitalised(name)));
+    }
+    byId("tools").addEventListener("click", () => this.redraw());
+  }
+}
+
+const extremes = (points) =>
+  [Math.min, Math.max].map((pick) => points.reduce((a, b) => [pick(a[0], b[0]), pick(a[1], b[1])]));

@@ -1,0 +1,292 @@
+// Draws one frame of the map. Lengths are in metres unless they are divided by the scale.
+
+import { channels } from "./walls.js";
+
+const TAU = 2 * Math.PI;
+const POWERBOT = [0.41, 0.5, 0.34];
+const FONT = "Inter, system-ui, sans-serif";
+const ZONE_COLOURS = { keep_out: "bad", slow: "warn", open: "good" };
+
+export const placeRadius = (place) => 0.1 + 0.25 * place.attention;
+
+export class Painter {
+  #labelled = [];
+
+  constructor(canvas, view, colours) {
+    Object.assign(this, { canvas, view, colours, pen: canvas.getContext("2d") });
+  }
+
+  paint({ state, walls, robot, trail, sketch, chosen, layers }) {
+    const { canvas, view, pen } = this;
+    const [width, height] = [view.width, view.height].map((side) => Math.round(side * devicePixelRatio));
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+    this.#inPixels();
+    pen.clearRect(0, 0, view.width, view.height);
+    pen.lineJoin = pen.lineCap = "round";
+    this.#labelled = [];
+
+    const { map, route, scan, health } = state;
+    const placed = robot && (robot.state !== "lost" || !map.places.length);
+    this.#inMetres();
+    this.#grid();
+    if (layers.walls && walls) this.#walls(walls);
+    if (layers.zones) for (const zone of map.zones) this.#zone(zone.corners, ZONE_COLOURS[zone.kind]);
+    if (layers.track) this.#lines(map.track, "track", 1.5);
+    if (layers.places) this.#places(map, route, placed ? robot.place : null);
+    if (layers.trail) this.#lines([trail], "accent", 2, 0.35);
+    if (layers.route) this.#route(route.path, placed && robot);
+    if (layers.stations) for (const station of map.stations) this.#station(station, station.name === chosen);
+    if (placed && layers.scan && scan) this.#from(scan, () => this.#scan(scan.points, view.scale));
+    if (placed) this.#from(robot, () => this.#robot(robot, health, view.scale));
+    if (sketch) this.#sketch(sketch);
+
+    this.#inPixels();
+    if (placed) this.#keepClear(robot, Math.max(0.55 * view.scale, 12));
+    if (layers.stations) for (const station of map.stations) this.#stationLabel(station, chosen);
+    if (layers.zones) for (const zone of map.zones) this.#zoneLabel(zone);
+    if (robot && !placed && scan) this.#lostInset(robot, health, scan);
+    this.#scaleBar();
+  }
+
+  #inPixels() {
+    this.pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  }
+
+  #inMetres() {
+    this.pen.translate(...this.view.toScreen(0, 0));
+    this.pen.scale(this.view.scale, -this.view.scale);
+  }
+
+  #from({ x, y, theta }, draw) {
+    this.pen.save();
+    this.pen.translate(x, y);
+    this.pen.rotate(theta);
+    draw();
+    this.pen.restore();
+  }
+
+  #trace(lines) {
+    this.pen.beginPath();
+    for (const line of lines) line.forEach(([x, y], index) => this.pen[index ? "lineTo" : "moveTo"](x, y));
+  }
+
+  #circle(x, y, radius, from = 0, to = TAU) {
+    this.pen.beginPath();
+    this.pen.arc(x, y, radius, from, to);
+  }
+
+  #fill(colour, alpha = 1) {
+    Object.assign(this.pen, { fillStyle: this.colours[colour] ?? colour, globalAlpha: alpha }).fill();
+    this.pen.globalAlpha = 1;
+  }
+
+  #stroke(colour, pixels, alpha = 1, scale = this.view.scale) {
+    const strokeStyle = this.colours[colour] ?? colour;
+    Object.assign(this.pen, { strokeStyle, lineWidth: pixels / scale, globalAlpha: alpha }).stroke();
+    this.pen.globalAlpha = 1;
+  }
+
+  #lines(lines, colour, pixels, alpha) {
+    this.#trace(lines);
+    this.#stroke(colour, pixels, alpha);
+  }
+
+  #roundLength(pixels) {
+    return [0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100].find((metres) => metres * this.view.scale >= pixels) ?? 200;
+  }
+
+  #grid() {
+    const step = Math.max(1, this.#roundLength(30));
+    const [left, top] = this.view.toMap([0, 0]);
+    const [right, bottom] = this.view.toMap([this.view.width, this.view.height]);
+    const lines = [];
+    for (let x = Math.ceil(left / step) * step; x < right; x += step) lines.push([[x, bottom], [x, top]]);
+    for (let y = Math.ceil(bottom / step) * step; y < top; y += step) lines.push([[left, y], [right, y]]);
+    this.#lines(lines, "grid", 1);
+  }
+
+  #walls({ canvas, x, y, width, height }) {
+    this.pen.save();
+    this.pen.scale(1, -1);
+    this.pen.imageSmoothingEnabled = this.view.scale * width < 2 * canvas.width;
+    this.pen.imageSmoothingQuality = "high";
+    this.pen.drawImage(canvas, x, -y - height, width, height);
+    this.pen.restore();
+  }
+
+  #zone(corners, colour) {
+    this.#trace([corners]);
+    this.pen.closePath();
+    this.#fill(colour, 0.14);
+    this.pen.setLineDash([5 / this.view.scale, 4 / this.view.scale]);
+    this.#stroke(colour, 1.5);
+    this.pen.setLineDash([]);
+  }
+
+  #sketch(corners) {
+    this.#zone(corners, "accent");
+    for (const [x, y] of corners) {
+      this.#circle(x, y, 4 / this.view.scale);
+      this.#fill("accent");
+    }
+  }
+
+  /** From `fine` at half the usual attention to `coarse` at twice it. */
+  #attentionColour(attention) {
+    const octaves = Math.max(-1, Math.min(1, Math.log2(attention)));
+    const [middle, end] = [this.colours.middle, this.colours[octaves < 0 ? "fine" : "coarse"]].map(channels);
+    return `rgb(${middle.map((value, index) => value + (end[index] - value) * Math.abs(octaves))})`;
+  }
+
+  #places({ places, edges }, route, current) {
+    const { scale } = this.view;
+    const centre = (id) => [places[id].x, places[id].y];
+    this.#lines(edges.map((edge) => edge.map(centre)), "middle", 1, 0.55);
+    const onRoute = new Set(route.places);
+    for (const place of places) {
+      const colour = this.#attentionColour(place.attention);
+      this.#circle(place.x, place.y, Math.max(placeRadius(place), 2.5 / scale));
+      this.#fill(colour, place.id === current ? 0.5 : onRoute.has(place.id) ? 0.3 : 0.14);
+      this.#stroke(colour, place.id === current ? 2 : 1, 0.8);
+      this.#circle(place.x, place.y, Math.min(0.08, 2 / scale));
+      this.#fill(colour);
+    }
+  }
+
+  #route(path, robot) {
+    if (!path.length) return;
+    const ahead = robot ? pathAhead(path, robot) : path;
+    this.#lines([ahead], "floor", 7, 0.8);
+    this.#lines([ahead], "accent", 3.5);
+  }
+
+  #station(station, chosen) {
+    const size = Math.max(0.16, 7 / this.view.scale);
+    this.#from(station, () => {
+      this.#circle(0, 0, size, 0.25 * Math.PI, 1.75 * Math.PI);
+      this.pen.lineTo(1.5 * size, 0);
+      this.pen.closePath();
+      this.#stroke("floor", 4);
+      this.#fill(chosen ? "accent" : "ink");
+      this.#circle(0, 0, 0.38 * size);
+      this.#fill("floor");
+    });
+  }
+
+  #scan(points, scale) {
+    const size = Math.min(3.5, Math.max(2, 0.06 * scale)) / scale;
+    this.pen.beginPath();
+    for (const [x, y] of points) this.pen.rect(x - size / 2, y - size / 2, size, size);
+    this.#fill("scan");
+  }
+
+  /** True to size unless that is too small to find. The ring closes as its confidence grows. */
+  #robot({ state, confidence }, health, scale) {
+    const { pen } = this;
+    const [front, rear, halfWidth] = (health.outline ?? POWERBOT).map(Math.abs);
+    const enlarged = Math.max(1, 20 / ((front + rear) * scale));
+    const tone = { tracking: "good", unsure: "warn", lost: "bad" }[state];
+    const ring = Math.hypot(Math.max(front, rear), halfWidth) + 0.1;
+    pen.scale(enlarged, enlarged);
+    this.#circle(0, 0, ring);
+    this.#fill(tone, 0.12);
+    this.#circle(0, 0, ring, -Math.PI * confidence, Math.PI * confidence);
+    this.#stroke(tone, 2.5, 1, scale * enlarged);
+    pen.beginPath();
+    pen.roundRect(-rear, -halfWidth, front + rear, 2 * halfWidth, [0.07, 0.2, 0.2, 0.07]);
+    this.#stroke("floor", 3, 1, scale * enlarged);
+    this.#fill(health.mode === "stopped" ? "bad" : "accent");
+    this.#trace([[[front - 0.1, 0], [front - 0.42, 0.18], [front - 0.34, 0], [front - 0.42, -0.18]]]);
+    this.#fill("floor");
+    if (!health.carrying) return;
+    pen.beginPath();
+    pen.roundRect(0.08 - rear, -0.17, 0.32, 0.34, 0.04);
+    this.#fill("fine");
+  }
+
+  /** A lost robot has no place on the map, but whoever drives it still needs to see what it sees. */
+  #lostInset(robot, health, scan) {
+    const { pen, view } = this;
+    const radius = Math.min(110, view.height / 3.4);
+    const scale = radius / 4;
+    const [left, top] = [view.width - radius - 12, radius + Math.min(52, view.height / 25)];
+    pen.save();
+    this.#circle(left, top, radius);
+    this.#fill("card", 0.95);
+    this.#stroke("bad", 1.5, 1, 1);
+    pen.clip();
+    pen.translate(left, top);
+    pen.scale(scale, -scale);
+    pen.rotate(Math.PI / 2);
+    this.#scan(scan.points, scale);
+    this.#robot(robot, health, scale);
+    pen.restore();
+    this.#label("Lost: what it sees", [[left, top + radius]], "bad", "on-accent");
+  }
+
+  #keepClear({ x, y }, radius) {
+    const [left, top] = this.view.toScreen(x, y);
+    this.#labelled.push({ left, top, width: 2 * radius, height: 2 * radius });
+  }
+
+  #stationLabel(station, chosen) {
+    const [left, top] = this.view.toScreen(station.x, station.y);
+    const gaps = [Math.max(0.16 * this.view.scale, 7) + 16, Math.max(0.55 * this.view.scale, 12) + 16];
+    const spots = gaps.flatMap((gap) => [[left, top - gap], [left, top + gap]]);
+    const text = station.home ? `⌂ ${station.name}` : station.name;
+    this.#label(text, spots, station.name === chosen ? "accent" : "ink", "card");
+  }
+
+  #zoneLabel({ name, kind, speed, corners }) {
+    const mean = (axis) => corners.reduce((sum, corner) => sum + corner[axis], 0) / corners.length;
+    const text = kind === "slow" ? `${name} · ${speed} m/s` : name;
+    this.#label(text, [this.view.toScreen(mean(0), mean(1))], "card", ZONE_COLOURS[kind]);
+  }
+
+  /** At the first of `spots` where it covers no other label, or else not at all. */
+  #label(text, spots, background, colour) {
+    const { pen } = this;
+    const letters = [...text];
+    const short = letters.length > 26 ? `${letters.slice(0, 25).join("")}…` : text;
+    const size = this.view.width < 500 ? 10 : 12;
+    Object.assign(pen, { font: `600 ${size}px ${FONT}`, textAlign: "center", textBaseline: "middle" });
+    const [width, height] = [pen.measureText(short).width + size, size + 8];
+    const covers = (left, top) => (other) =>
+      2 * Math.abs(left - other.left) < width + other.width && 2 * Math.abs(top - other.top) < height + other.height;
+    const [left, top] = spots.find((spot) => !this.#labelled.some(covers(...spot))) ?? [];
+    if (left === undefined) return;
+    this.#labelled.push({ left, top, width, height });
+    pen.beginPath();
+    pen.roundRect(left - width / 2, top - height / 2, width, height, 6);
+    this.#fill(background, 0.92);
+    pen.fillStyle = this.colours[colour];
+    pen.fillText(short, left, top + 0.5);
+  }
+
+  #scaleBar() {
+    const metres = this.#roundLength(50);
+    const [right, bottom] = [14 + metres * this.view.scale, this.view.height - 16];
+    this.#trace([[[14, bottom - 5], [14, bottom], [right, bottom], [right, bottom - 5]]]);
+    this.#stroke("muted", 1.5, 1, 1);
+    Object.assign(this.pen, { font: `11px ${FONT}`, textAlign: "left", textBaseline: "alphabetic" });
+    this.pen.fillStyle = this.colours.muted;
+    this.pen.fillText(`${metres} m`, right + 6, bottom + 1);
+  }
+}
+
+/** What is left of `path` from the point on it that is nearest to the robot. */
+export function pathAhead(path, { x, y }) {
+  let best = { distance: Infinity };
+  for (let index = 1; index < path.length; index++) {
+    const [[ax, ay], [bx, by]] = [path[index - 1], path[index]];
+    const [dx, dy] = [bx - ax, by - ay];
+    const along = Math.max(0, Math.min(1, ((x - ax) * dx + (y - ay) * dy) / (dx * dx + dy * dy || 1)));
+    const foot = [ax + along * dx, ay + along * dy];
+    const distance = Math.hypot(x - foot[0], y - foot[1]);
+    if (distance < best.distance) best = { distance, foot, index };
+  }
+  return best.foot ? [best.foot, ...path.slice(best.index)] : path;
+}
+
+export const pathLength = (path) =>
+  path.slice(1).reduce((sum, [x, y], index) => sum + Math.hypot(x - path[index][0], y - path[index][1]), 0);

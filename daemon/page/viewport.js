@@ -1,0 +1,82 @@
+// Which part of the map the canvas shows, and the mouse and fingers that move it.
+
+const TAP_SLOP = 6;
+const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+export class Viewport {
+  x = 0;
+  y = 0;
+  /** CSS pixels for each metre. */
+  scale = 40;
+  width = 0;
+  height = 0;
+  /** "fit" and "follow" move it by themselves, until a person drags it. */
+  mode = "fit";
+  #fingers = new Map();
+  #travelled = 0;
+
+  constructor(canvas, { changed, tapped, hovered }) {
+    const spot = (event) => [event.offsetX, event.offsetY];
+    new ResizeObserver(([{ contentRect }]) => {
+      [this.width, this.height] = [contentRect.width, contentRect.height];
+      changed();
+    }).observe(canvas);
+    canvas.addEventListener("wheel", (event) => {
+      event.preventDefault();
+      const pixels = event.deltaY * (event.deltaMode ? 16 : 1);
+      this.zoom(Math.exp(-pixels * (event.ctrlKey ? 0.01 : 0.002)), spot(event));
+      changed();
+    }, { passive: false });
+    canvas.onpointerdown = (event) => {
+      canvas.setPointerCapture(event.pointerId);
+      this.#travelled = this.#fingers.size ? Infinity : 0;
+      this.#fingers.set(event.pointerId, spot(event));
+    };
+    canvas.onpointermove = (event) => {
+      if (!this.#fingers.has(event.pointerId)) return hovered(spot(event));
+      this.#drag(event.pointerId, spot(event));
+      changed();
+    };
+    canvas.onpointerup = (event) => {
+      if (this.#fingers.delete(event.pointerId) && this.#travelled < TAP_SLOP) tapped(spot(event));
+    };
+    canvas.onpointercancel = (event) => this.#fingers.delete(event.pointerId);
+    canvas.onpointerleave = () => hovered(null);
+  }
+
+  toScreen(x, y) {
+    return [this.width / 2 + (x - this.x) * this.scale, this.height / 2 - (y - this.y) * this.scale];
+  }
+
+  toMap([left, top]) {
+    return [this.x + (left - this.width / 2) / this.scale, this.y - (top - this.height / 2) / this.scale];
+  }
+
+  fit({ left, bottom, right, top }) {
+    [this.x, this.y] = [(left + right) / 2, (bottom + top) / 2];
+    this.scale = clamp(Math.min(this.width / (right - left), this.height / (top - bottom)), 0.5, 90);
+  }
+
+  zoom(factor, about = [this.width / 2, this.height / 2]) {
+    if (this.mode === "fit") this.mode = "free";
+    const before = this.toMap(about);
+    this.scale = clamp(this.scale * factor, 0.5, 500);
+    const after = this.toMap(about);
+    this.x += before[0] - after[0];
+    this.y += before[1] - after[1];
+  }
+
+  #drag(finger, to) {
+    const from = this.#fingers.get(finger);
+    const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+    const [, other] = [...this.#fingers].find(([id]) => id !== finger) ?? [];
+    this.#fingers.set(finger, to);
+    this.#travelled += apart(from, to);
+    if (this.#travelled < TAP_SLOP) return;
+    if (other) this.zoom(Math.max(apart(to, other), 1) / Math.max(apart(from, other), 1), other);
+    else this.mode = "free";
+    const share = 1 / (this.#fingers.size * this.scale);
+    this.x -= (to[0] - from[0]) * share;
+    this.y += (to[1] - from[1]) * share;
+  }
+}

@@ -1,0 +1,155 @@
+import json
+import os
+import pty
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from msgspec.structs import replace
+
+from placecell.daemon import protocol as p
+from placecell.daemon.cli.keyboard import letters
+from placecell.daemon.cli.main import main
+
+PLACECELL = [sys.executable, "-c", "import sys, placecell.daemon.cli.main as m; sys.exit(m.main())"]
+SQUARE = [(-1.0, -2.0), (3.0, -2.0), (3.0, 4.5), (-1.0, 4.5)]
+SENT = {
+    "stop": p.Stop(),
+    "teach start --replace": p.TeachStart(True),
+    "teach finish": p.TeachFinish(),
+    "station add dock --home": p.StationAdd("dock", True),
+    "station add 12": p.StationAdd("12"),
+    "station rename dock =1+1": p.StationRename("dock", "=1+1"),
+    "station remove dock": p.StationRemove("dock"),
+    "zone add stairs -1,-2 3,4.5": p.ZoneAdd("stairs", SQUARE),
+    "zone add hall -1,-2 3,4.5 --kind slow --speed 0.3": p.ZoneAdd("hall", SQUARE, "slow", 0.3),
+    "zone remove hall": p.ZoneRemove("hall"),
+    "send kitchen --from dock --label tea": p.Send("kitchen", "dock", "tea", "ana"),
+    "loaded": p.Loaded(),
+    "received 1": p.Received(1),
+    "pause": p.Pause(),
+    "retry 1": p.Retry(1),
+    "cancel 1": p.Cancel(1),
+    "feedback 1 rough": p.Feedback(1, "rough"),
+    "feedback 1 0": p.Feedback(1, 0),
+    "learning freeze": p.LearningFreeze(),
+    "learning resume": p.LearningResume(),
+    "learning steering --seconds 60": p.LearningSteering(60),
+}
+REPORTS = ["status", "jobs", "explain 1", "station list", "zone list", "learning status", "map history"]
+
+
+def test_each_command_sends_what_was_typed(stand, capsys, monkeypatch):
+    monkeypatch.setenv("USER", "ana")
+    for typed, command in SENT.items():
+        assert main([*typed.split(), "--json"]) == 0, typed
+        assert replace(stand.commands[-1], id="-") == command
+        assert json.loads(capsys.readouterr().out)
+
+
+def test_reports_keep_names_as_text_for_people_and_for_programs(stand, capsys):
+    name = '[red]<b>"Café" ☕\x1b[2J'
+    marks = [p.StationInfo(name, 1, 2, 0, True)], [p.ZoneInfo(name, "slow", SQUARE, 0.3)]
+    stand.publish(p.MapMessage(1, [], [], [], *marks))
+    outcomes, versions = [p.Outcome(1, True, 9.0, 30.0, 0.02, 5)], [p.MapVersion(1, 0.0, 5, name)]
+    stand.publish(p.LearningMessage(False, "shared", 1, 1, outcomes, versions, ""))
+    stand.publish(replace(stand.latest["health"], job=1))
+    stand.change_job(p.Job(1, name, state=p.JobState.DELIVERING, seconds=3.0, miss=0.02))
+    for typed in REPORTS:
+        assert main(typed.split()) == 0
+        assert name.replace("\x1b", "\\x1b") in capsys.readouterr().out, typed
+        assert main([*typed.split(), "--json"]) == 0
+        assert json.dumps(name) in json.dumps(json.loads(capsys.readouterr().out)), typed
+
+
+@pytest.mark.parametrize(
+    ("typed", "status", "cause"),
+    [
+        ("stpo", 2, "Did you mean `stop`?"),
+        ("send", 2, "placecell send --help"),
+        ("feedback 1 101", 2, "0 to 100"),
+        ("zone add a 1,5,2,5 3,3", 2, "x,y"),
+        ("zone add a nan,1 3,3", 2, "x,y"),
+        ("zone add a 0,0 3,3 --speed 0.3", 2, "--kind slow"),
+        ("station add caf\udce9", 1, "not valid text"),
+        ("here nowhere", 1, "no station called"),
+        ("status --config /no/such/file.toml", 1, "/no/such/file.toml"),
+        ("drive", 1, "needs a terminal"),
+    ],
+)
+def test_a_mistake_gets_a_sentence_and_the_right_status(stand, capsys, typed, status, cause):
+    assert main(typed.split()) == status
+    printed = capsys.readouterr()
+    assert printed.out == ""
+    assert cause in printed.err
+    assert printed.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(("ending", "status"), [(p.JobState.DONE, 0), (p.JobState.FAILED, 1)])
+def test_send_can_wait_for_the_end(stand, ending, status):
+    stand.change_job(p.Job(1, "kitchen"))
+    with ThreadPoolExecutor(1) as thread:
+        waiting = thread.submit(main, ["send", "kitchen", "--wait"])
+        stand.beat_until(lambda: any(isinstance(command, p.Explain) for command in stand.commands))
+        assert not waiting.done()
+        stand.change_job(p.Job(1, "kitchen", state=ending))
+        stand.beat_until(waiting.done)
+    assert waiting.result() == status
+
+
+def test_stop_works_while_the_rest_of_the_settings_are_wrong(stand):
+    stand.config.write_text(stand.config.read_text() + "\n[driving]\nmax_sped = 9\n")
+    assert main(["stop"]) == 0
+
+
+def test_every_command_has_examples_and_none_loads_numpy(stand):
+    typed = [*SENT, *REPORTS, "resume", "watch", "drive", "here", "map rollback", "keys add", "keys list"]
+    script = f"""
+import contextlib, io, sys
+from placecell.daemon.cli.main import main
+assert main(["stop"]) == 0
+assert not {{"rich", "asyncio", "aiohttp"}} & sys.modules.keys()
+for words in {typed}:
+    with contextlib.redirect_stdout(io.StringIO()) as help:
+        main([*words.split()[:2], "--help"])
+    assert "For example" in help.getvalue(), words
+assert not {{"numpy", "numba"}} & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+
+
+def test_watch_prints_json_lines_and_ends_with_its_pipe(stand):
+    with subprocess.Popen(
+        [*PLACECELL, "watch", "health", "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as watch:
+        assert json.loads(watch.stdout.readline())["topic"] == "health"
+        watch.stdout.close()
+        stand.beat_until(lambda: watch.poll() is not None)
+        assert (watch.returncode, watch.stderr.read()) == (0, b"")
+
+
+def test_the_keyboard_drives_only_while_keys_come(stand):
+    keyboard, terminal = pty.openpty()
+
+    def press(key, kind):
+        os.write(keyboard, key)
+        return any(isinstance(command, kind) for command in stand.commands)
+
+    with subprocess.Popen([*PLACECELL, "drive"], stdin=terminal, stdout=subprocess.DEVNULL) as drive:
+        try:
+            stand.beat_until(lambda: len(stand.commands) > 2)
+            assert {type(command) for command in stand.commands} == {p.Status}
+            stand.beat_until(lambda: press(b"\x1b[A", p.Drive))
+            stand.beat_until(lambda: press(b" ", p.Stop))
+            os.write(keyboard, b"x")
+            assert drive.wait(20) == 0
+        finally:
+            drive.kill()
+            os.close(keyboard)
+            os.close(terminal)
+    assert {(it.speed, it.turn_rate) for it in stand.commands if isinstance(it, p.Drive)} == {(0.3, 0.0)}
+
+
+def test_function_keys_are_not_taken_for_letters():
+    assert letters(b"\x1bOQ\x1b[15~\x1bOS\x1b[1;2DW") == "aw"
