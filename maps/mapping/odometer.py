@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from placecell.drivers.types import Beam, Floats, Pose, Sweep, wrap
+from placecell.drivers.types import Beam, Floats, Pose, Sweep
 from placecell.maps.archive import Sample
 from placecell.maps.matching.matcher import Match, Target, conflict
 from placecell.maps.matching.sight import clearance_at
@@ -20,11 +20,15 @@ MATCH_DISTANCE = 0.1
 MATCH_TURN = 0.1
 MOST_UNMATCHED = 10
 """Sweeps. Wheels that say nothing may be wrong too."""
+MOST_PASSED_OVER = 2
+MOST_CONFLICT = 0.2
 RECENT_SAMPLES = 16
 CELL = 0.1
 FEWEST_POINTS = 8
 SILENCE_REACH = 0.6
 """Within this share of a laser's reach, and 4 m, a beam without an echo probably met nothing."""
+_GRAIN = 2.0**-10
+"""Samples are rounded to this, so that they take little room on disk."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +53,7 @@ class Odometer:
     def __init__(self, start: Pose) -> None:
         self.pose = start
         self._matched, self._matched_odometry = start, Pose()
-        self._unmatched = 0
+        self._unmatched = self._passed_over = 0
         self._fit: Match | None = None
         self._usual_overlap = 0.0
         self._doubt = 0.0
@@ -63,52 +67,74 @@ class Odometer:
         if self._target is None:
             return self.sample(sweep)
         step = sweep.odometry.relative_to(self._matched_odometry)
+        self.pose = self._matched.compose(step)
         self._unmatched += 1
         moved_enough = math.hypot(step.x, step.y) >= MATCH_DISTANCE or abs(step.theta) >= MATCH_TURN
         if not (moved_enough or self._suspicious or self._unmatched >= MOST_UNMATCHED):
-            self.pose = self._matched.compose(step)
             return None
-        scan = self._locate(sweep)
+        scan = surface_of(sweep.points)
+        if not self._locate(scan, sweep.odometry, patient=True):
+            return None
         since = self.pose.relative_to(self._sampled)
         due = math.hypot(since.x, since.y) >= SAMPLE_DISTANCE or abs(since.theta) >= SAMPLE_TURN
         return self._view(sweep, scan) if due else None
 
     def sample(self, sweep: Sweep) -> View:
         """A view from here, due or not."""
-        return self._view(sweep, self._locate(sweep))
-
-    def _locate(self, sweep: Sweep) -> Floats:
         scan = surface_of(sweep.points)
-        if self._target:
-            step = sweep.odometry.relative_to(self._matched_odometry)
-            self.pose = self._matched.compose(step)
-            self._fit = self._match(self._target, scan, step)
-            self.pose = self._fit.pose if self._fit else self.pose
-        self._matched, self._matched_odometry, self._unmatched = self.pose, sweep.odometry, 0
-        return scan
+        self._locate(scan, sweep.odometry, patient=False)
+        return self._view(sweep, scan)
 
-    def _match(self, target: Target, scan: Floats, step: Pose) -> Match | None:
-        guess, distance = self.pose, math.hypot(step.x, step.y)
-        slack, turn_slack = 0.02 + 0.2 * distance, 0.02 + 0.1 * distance + 0.2 * abs(step.theta)
-        fit = target.align(scan, guess, slack, turn_slack)
-        if self._suspicious or fit.overlap < 0.92 * self._usual_overlap:
-            backwards = self._matched.compose(Pose(-step.x, -step.y, step.theta))
-            rivals = [target.align(scan, backwards, slack, turn_slack)]
-            if max(fit.overlap, rivals[0].overlap) < 0.65 * self._usual_overlap and len(scan) >= 30:
-                rivals += target.search(scan, guess, 0.4 + distance, 0.5 + abs(step.theta), 2)
-            fit = _most_credible(target, scan, fit, rivals)
-        self._usual_overlap += 0.3 * (fit.overlap - self._usual_overlap)
-        surprise = fit.pose.distance_to(guess)
-        self._suspicious = surprise > 2 * slack or abs(wrap(fit.pose.theta - guess.theta)) > 2 * turn_slack
-        if self._suspicious:
-            self._doubt += surprise
-        return fit if fit.overlap * len(scan) >= FEWEST_POINTS else None
+    def _locate(self, scan: Floats, odometry: Pose, patient: bool) -> bool:
+        """False for a scan that is passed over, in the hope that the next will make sense."""
+        if target := self._target:
+            step = odometry.relative_to(self._matched_odometry)
+            guess, distance = self._matched.compose(step), math.hypot(step.x, step.y)
+            slacks = 0.02 + 0.2 * distance, 0.02 + 0.1 * distance + 0.2 * abs(step.theta)
+            fit = self._best_fit(target, scan, step, slacks)
+            baffled = self._is_poor(fit) and conflict(scan, target.surface, fit.pose) > MOST_CONFLICT
+            if (
+                baffled
+                and patient
+                and self._passed_over < MOST_PASSED_OVER
+                and distance < 2 * SAMPLE_DISTANCE
+            ):
+                self._passed_over, self._suspicious = self._passed_over + 1, True
+                return False
+            self._usual_overlap += 0.3 * (fit.overlap - self._usual_overlap)
+            self._fit = fit if fit.overlap * len(scan) >= FEWEST_POINTS and not baffled else None
+            self.pose = fit.pose if self._fit else guess
+            surprise = self.pose.relative_to(guess)
+            shift = math.hypot(surprise.x, surprise.y)
+            self._suspicious = baffled or shift > 2 * slacks[0] or abs(surprise.theta) > 2 * slacks[1]
+            self._doubt += self._suspicious * shift + baffled * SAMPLE_DISTANCE
+        self._matched, self._matched_odometry = self.pose, odometry
+        self._unmatched = self._passed_over = 0
+        return True
+
+    def _best_fit(self, target: Target, scan: Floats, step: Pose, slacks: tuple[float, float]) -> Match:
+        """Where the wheels say, unless the scan fits clearly better backwards or somewhere else."""
+        guess = self._matched.compose(step)
+        fit = target.align(scan, guess, *slacks)
+        if not (self._suspicious or fit.overlap < 0.92 * self._usual_overlap):
+            return fit
+        rivals = [target.align(scan, self._matched.compose(Pose(-step.x, -step.y, step.theta)), *slacks)]
+        if self._is_poor(fit) and self._is_poor(rivals[0]) and len(scan) >= 30:
+            widening = 1 + self._passed_over
+            radius, turn = 0.4 * widening + math.hypot(step.x, step.y), 0.5 * widening + abs(step.theta)
+            rivals += target.search(scan, guess, min(radius, 3.0), turn, 2)
+        return _most_credible(target, scan, fit, rivals)
+
+    def _is_poor(self, fit: Match) -> bool:
+        return fit.overlap < 0.65 * self._usual_overlap
 
     def _view(self, sweep: Sweep, scan: Floats) -> View:
         self._recent.append(moved(scan, *self.pose))
         nearby = merged(np.concatenate(self._recent), CELL)[0]
         self._target, self._sampled = Target(nearby), self.pose
-        sample = Sample(scan, signature(moved(nearby, *self.pose.inverse())), sweep.heading)
+        sample = Sample(
+            np.rint(scan / _GRAIN) * _GRAIN, signature(moved(nearby, *self.pose.inverse())), sweep.heading
+        )
         evidence = self._fit.information if self._fit else np.zeros((3, 3))
         doubt, self._doubt = self._doubt, 0.0
         return View(sample, self.pose, evidence, doubt, *_silence(sweep), clearance_at(nearby, *self.pose))
