@@ -4,15 +4,18 @@ The loop is open: the devices say what they said then, whatever the core now tel
 """
 
 import math
+import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from placecell.daemon.events import Fault
 from placecell.daemon.protocol import Job, JobMessage, JobState, PoseMessage
 from placecell.daemon.shell.playback import Playback
 from placecell.daemon.shell.transcript import Output, Step, crash_fault
-from placecell.drivers.logs.recording import Recording
+from placecell.drivers.logs.recording import Opening, Recording
 from placecell.drivers.ports import Grant
 from placecell.drivers.types import STILL
 
@@ -28,16 +31,23 @@ class Divergence(NamedTuple):
     replayed: Output | None
 
     def __str__(self) -> str:
-        return (
-            f"At {self.seconds:.2f} s the recording has {self.recorded}, but the replay has {self.replayed}."
-        )
+        then, now = self.recorded, self.replayed
+        if not (isinstance(then, Struct) and type(then) is type(now)):
+            return f"At {self.seconds:.2f} s the recording has {_brief(then)}, and the replay {_brief(now)}."
+        pairs = ((name, getattr(then, name), getattr(now, name)) for name in then.__struct_fields__)
+        changes = "; ".join(f"{name} was {old!r} and is {new!r}" for name, old, new in pairs if old != new)
+        return f"At {self.seconds:.2f} s a {type(then).__name__} differs: {changes}."
+
+
+def _brief(output: Output | None) -> str:
+    return "nothing more" if output is None else textwrap.shorten(repr(output), 160)
 
 
 @dataclass
 class Replay:
     """Times are seconds after the recording's start."""
 
-    start: float
+    opening: Opening
     exact: bool
     """It began from the very state that was recorded, not from a fresh core given the map, jobs and pose."""
     steps: list[Step] = field(default_factory=list)
@@ -46,7 +56,9 @@ class Replay:
     crash: Exception | None = None
 
     def outputs(self, kind: type[Kind]) -> list[tuple[float, Kind]]:
-        timed = ((step.event.time - self.start, output) for step in self.steps for output in step.outputs)
+        timed = (
+            (step.event.time - self.opening.time, output) for step in self.steps for output in step.outputs
+        )
         return [(seconds, output) for seconds, output in timed if isinstance(output, kind)]
 
     @property
@@ -63,8 +75,9 @@ class Replay:
 
     @property
     def job(self) -> Job | None:
-        """The job that changed last."""
-        return next((message.job for _, message in reversed(self.outputs(JobMessage))), None)
+        """The last state of the job that the recording was made for, or else of any job."""
+        jobs = [message.job for _, message in self.outputs(JobMessage)]
+        return next((job for job in reversed(jobs) if self.opening.job in (None, job.id)), None)
 
     @property
     def tracking(self) -> float:
@@ -81,7 +94,7 @@ class Replay:
 @dataclass(frozen=True, kw_only=True)
 class Expectations:
     job: JobState | None = None
-    """The state in which the last job ends up."""
+    """The state in which the job ends up."""
     fault: str | None = None
     """Words that some fault's reason contains."""
     no_fault: bool = False
@@ -150,13 +163,13 @@ def replay(path: Path | str, portable: bool = False) -> Replay:
 
 
 def _play(recording: Recording, playback: Playback) -> Replay:
-    result = Replay(recording.opening.time, playback.exact)
+    result = Replay(recording.opening, playback.exact)
     for recorded in playback.recorded_steps():
         try:
             replayed = playback.step(recorded.event)
         except Exception as error:
             result.crash, replayed = error, Step(recorded.event, [crash_fault(error)])
-        result.seconds = max(result.seconds, recorded.event.time - result.start)
+        result.seconds = max(result.seconds, recorded.event.time - result.opening.time)
         if replayed.outputs:
             result.steps.append(replayed)
         if not result.divergence:

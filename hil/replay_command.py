@@ -46,6 +46,8 @@ def replay(
         report({"seconds": round(seconds, 2)}, json)
         return 0
     result = replaying.replay(recording, portable)
+    if not (result.exact or portable):
+        warn("This code cannot use the recorded state, so it started from the map, jobs and pose alone.")
     problems = expect.unmet(result)
     if check and result.divergence:
         problems.insert(0, str(result.divergence))

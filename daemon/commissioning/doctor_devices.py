@@ -84,7 +84,7 @@ def _lines(heard: _Listener) -> Iterator[Finding]:
 
 
 def _watchdog(chassis: Chassis) -> Finding:
-    fix = f"Set the controller's watchdog to {SHORT_WATCHDOG * 1000:.0f} ms with the maker's configuration tool."
+    fix = f"Set the watchdog to {SHORT_WATCHDOG * 1000:.0f} ms with the maker's configuration tool."
     cap = f"the speed is capped at {chassis.max_speed:.2f} m/s."
     if chassis.watchdog is None:
         return Finding("warn", "firmware watchdog", f"This back end cannot read it, so {cap}", fix)

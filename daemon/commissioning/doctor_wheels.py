@@ -1,4 +1,4 @@
-"""The wheels-up check: a process that drives the base as the daemon does is killed with the wheels turning."""
+"""The wheels-up check: a process that drives the base as the daemon does is killed in mid-drive."""
 
 import asyncio
 import multiprocessing
@@ -62,7 +62,7 @@ def _drive(settings: BaseSettings, turning: Event) -> None:
 
 
 def _overhears_motion(port: str) -> bool:
-    """It only listens: connecting would stop the wheels. A base that is silent has switched its motors off."""
+    """It only listens: connecting would stop the wheels. A silent base has switched its motors off."""
     with serial.Serial(port, timeout=0.25) as line:
         for rate in arcos.BAUD_RATES:
             line.baudrate = rate

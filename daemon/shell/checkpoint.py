@@ -21,7 +21,7 @@ from placecell.drivers.logs.recording import INTRODUCTIONS, SETTINGS, Recording
 from placecell.drivers.ports import DeviceEvent
 from placecell.drivers.types import Pose
 from placecell.maps.building import Building
-from placecell.maps.store import read_map, write_map
+from placecell.maps.store import MapStore, read_map
 
 MAP, SITUATION, EXACT = "map.placecell", "situation.json", "core.pickle.zst"
 
@@ -68,20 +68,23 @@ class Checkpoint:
             values=dict(values),
         )
         settings, introductions = without_secrets(parts.settings), parts.devices.introductions()
-        frozen = freezer.freeze((robot, tasks))
+        frozen = freezer.freeze((robot, tasks), robot.building)
         return cls(out.now, out.wall_time, settings, robot.building, situation, introductions, frozen)
 
-    def attachments(self) -> dict[str, bytes]:
-        with tempfile.TemporaryDirectory() as folder:
-            write_map(Path(folder, MAP), self.building)
-            map_file = Path(folder, MAP).read_bytes()
+    def attachments(self, packer: MapStore) -> dict[str, bytes]:
+        """A `packer` that is used again packs only the parts of the map that have changed."""
+        packer.save(self.building)
         return {
             SETTINGS: msgspec.json.encode(self.settings),
             INTRODUCTIONS: msgspec.msgpack.encode(self.introductions),
             SITUATION: msgspec.json.encode(self.situation),
-            MAP: map_file,
+            MAP: packer.contents(),
             EXACT: freezer.pack(self.frozen, self.building.archive),
         }
+
+
+def map_packer() -> MapStore:
+    return MapStore(Path(":memory:"))
 
 
 def recorded_settings(recording: Recording) -> Settings:

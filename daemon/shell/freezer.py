@@ -14,21 +14,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import zstandard
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from placecell.daemon import robot
 from placecell.daemon.settings import HookSettings
 from placecell.maps.archive import Archive, Sample
-from placecell.maps.building import Building
+from placecell.maps.building import Building, Revision
+from placecell.maps.marks import Station, Zone
 from placecell.maps.places import Places
 from placecell.maps.track import Track
 
-_NEVER_CHANGED = (Building, Track, Places, Sample)
+_NEVER_CHANGED = {Building, Track, Places, Sample, Station, Zone, Revision}
 _SCALARS = (np.float64, np.float32, np.int64, np.int32, np.uint8, np.bool_)
 _ADMITTED = {
     "builtins": {"complex", "float", "int", "list", "range", "slice"},
     "collections": {"Counter", "OrderedDict", "defaultdict", "deque"},
     "functools": {"partial"},
     "msgspec._core": {"_rebuild"},
+    "msgspec._utils": {"rebuild"},
     "random": {"Random"},
     "numpy.random._pickle": {"__bit_generator_ctor", "__generator_ctor"},
     "numpy.random._pcg64": {"PCG64"},
@@ -45,24 +48,29 @@ class Frozen(NamedTuple):
     unchanging: list[object]
 
 
-def freeze(state: object) -> Frozen:
+def freeze(state: object, building: Building) -> Frozen:
+    """The core tells a changed map by identity, so whatever of `building` it also holds must stay shared."""
+    owners = building, building.track, building.places
+    parts = {id(part) for owner in owners for part in vars(owner).values()}
     unchanging: list[object] = []
+    numbers: dict[int, int] = {}
 
-    def set_aside(part: object) -> tuple[Any, ...]:
-        unchanging.append(part)
-        return _outside, (len(unchanging) - 1,)
+    def set_aside(part: object) -> int | None:
+        if type(part) not in _NEVER_CHANGED and id(part) not in parts:
+            return None
+        if id(part) not in numbers:
+            numbers[id(part)] = len(unchanging)
+            unchanging.append(part)
+        return numbers[id(part)]
 
-    return Frozen(_dump(state, dict.fromkeys(_NEVER_CHANGED, set_aside)), unchanging)
+    return Frozen(_dump(state, set_aside), unchanging)
 
 
 def pack(frozen: Frozen, archive: Archive) -> bytes:
     """The slow half, for any thread. Samples of `archive` are left out: the recording has the map."""
     numbers = {id(sample): number for number, sample in enumerate(archive)}
-
-    def refer(sample: Sample) -> Any:
-        return (_outside, (numbers[id(sample)],)) if id(sample) in numbers else sample.__reduce_ex__(5)
-
-    return zstandard.ZstdCompressor(1, write_checksum=True).compress(_dump(tuple(frozen), {Sample: refer}))
+    pickled = _dump(tuple(frozen), lambda part: numbers.get(id(part)))
+    return zstandard.ZstdCompressor(1, write_checksum=True).compress(pickled)
 
 
 def thaw(packed: bytes, archive: Archive) -> Any:
@@ -74,17 +82,13 @@ def thaw(packed: bytes, archive: Archive) -> Any:
         raise pickle.UnpicklingError(str(error)) from error
 
 
-def _dump(state: object, reducers: dict[type, Callable[[Any], Any]]) -> bytes:
+def _dump(state: object, number_elsewhere: Callable[[object], int | None]) -> bytes:
+    class Pickler(pickle.Pickler):
+        persistent_id = staticmethod(number_elsewhere)
+        dispatch_table = _REDUCERS
+
     stream = io.BytesIO()
-    pickler = pickle.Pickler(stream, protocol=5)
-    pickler.dispatch_table = {
-        np.ndarray: lambda array: (_array, (array.dtype.str, array.shape, array.tobytes())),
-        MethodType: lambda method: (_method, (method.__self__, method.__name__)),
-        **dict.fromkeys(_SCALARS, lambda scalar: (_scalar, (scalar.dtype.str, scalar.tobytes()))),
-        HookSettings: lambda _: (HookSettings, ()),  # The core has no use for it, and it may hold a token.
-        **reducers,
-    }
-    pickler.dump(state)
+    Pickler(stream, protocol=5).dump(state)
     return stream.getvalue()
 
 
@@ -93,9 +97,10 @@ class _Unpickler(pickle.Unpickler):
         super().__init__(io.BytesIO(pickled))
         self._outside = outside
 
+    def persistent_load(self, number: int) -> object:
+        return self._outside[number]
+
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) == (__name__, _outside.__name__):
-            return self._outside.__getitem__
         if name in _ADMITTED.get(module, ()):
             return super().find_class(module, name)
         found = vars(sys.modules[module]).get(name) if module in _core_modules() else None
@@ -118,13 +123,8 @@ def _core_modules() -> set[str]:
     return found - {"placecell.drivers.compiled"}
 
 
-def _outside(number: int) -> object:
-    """Stands for an object that is stored elsewhere. The unpickler puts a look-up in its place."""
-    raise pickle.UnpicklingError(f"object {number} is not in this pickle")
-
-
-def _array(dtype: str, shape: tuple[int, ...], data: bytes) -> Any:
-    return np.frombuffer(data, dtype).reshape(shape).copy()
+def _array(dtype: Any, shape: tuple[int, ...], data: bytes) -> Any:
+    return np.frombuffer(data, descr_to_dtype(dtype)).reshape(shape).copy()
 
 
 def _scalar(dtype: str, data: bytes) -> Any:
@@ -136,3 +136,11 @@ def _method(owner: object, name: str) -> MethodType:
     if not isinstance(function, FunctionType) or function.__module__ not in _core_modules():
         raise pickle.UnpicklingError(f"{name} is not a method of the core")
     return MethodType(function, owner)
+
+
+_REDUCERS: dict[type, Callable[[Any], Any]] = {
+    np.ndarray: lambda array: (_array, (dtype_to_descr(array.dtype), array.shape, array.tobytes())),
+    **dict.fromkeys(_SCALARS, lambda scalar: (_scalar, (scalar.dtype.str, scalar.tobytes()))),
+    MethodType: lambda method: (_method, (method.__self__, method.__name__)),
+    HookSettings: lambda _: (HookSettings, ()),  # The core has no use for it, and it may hold a token.
+}

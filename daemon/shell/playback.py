@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -125,7 +126,8 @@ def clip(recording: Recording, target: Path, start: float, until: float) -> floa
                 break
         cut = playback.checkpoint()
         opening = msgspec.structs.replace(opening, time=cut.time, wall_time=cut.wall_time)
-        attachments = cut.attachments()
+        with closing(checkpoint.map_packer()) as packer:
+            attachments = cut.attachments(packer)
     length = None
     with replacing(target) as draft:
         writer = RecordingWriter(draft, opening, attachments)

@@ -1,16 +1,14 @@
 """The lasers' serial ports and the gamepad's input device, kept open through unplugging."""
 
 import asyncio
-import errno
 import os
 import termios
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
-import serial
-
 from placecell.drivers.ports import Closed, DeviceEvent, Opened, PortAction, Received, Write
+from placecell.drivers.serial_port import explain, open_serial
 
 RETRY = 0.5
 LASER_BAUD = 19200
@@ -37,7 +35,7 @@ class Port:
                 # Opening and closing can block for seconds on a device that is failing.
                 handle = await asyncio.to_thread(self._open)
             except OSError as error:
-                if told != (reason := self._explain(error)):
+                if told != (reason := explain(self.path, error)):
                     self._emit(Closed(time.monotonic(), self.name, told := reason))
             else:
                 try:
@@ -83,11 +81,6 @@ class Port:
         if not self._lost.done():
             self._lost.set_result(reason)
 
-    def _explain(self, error: OSError) -> str:
-        if error.errno in (errno.EBUSY, errno.EWOULDBLOCK):
-            return f"{self.path} is in use by another program"
-        return f"{self.path}: {os.strerror(error.errno) if error.errno else error}"
-
 
 class LaserPort(Port):
     def act(self, action: PortAction) -> None:
@@ -103,10 +96,7 @@ class LaserPort(Port):
             self._lose(f"{self.path}: {error}")
 
     def _open(self) -> int:
-        try:
-            self._serial = serial.Serial(self.path, LASER_BAUD, timeout=0, exclusive=True)
-        except termios.error as error:
-            raise OSError(*error.args) from error
+        self._serial = open_serial(self.path, LASER_BAUD)
         return self._serial.fileno()
 
     def _close(self, handle: int) -> None:

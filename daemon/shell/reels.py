@@ -8,7 +8,7 @@ from pathlib import Path
 
 import structlog
 
-from placecell.daemon.shell.checkpoint import Checkpoint
+from placecell.daemon.shell.checkpoint import Checkpoint, map_packer
 from placecell.daemon.shell.shelf import Shelf
 from placecell.daemon.shell.transcript import Step
 from placecell.drivers.errors import PlacecellError
@@ -37,12 +37,13 @@ class Reel:
 class Reels:
     def __init__(self, shelf: Shelf, cap: int) -> None:
         self._shelf, self._cap = shelf, cap
+        self._packer = map_packer()
         self._open: list[Reel] = []
 
     def open(self, reel: Reel, checkpoint: Checkpoint) -> None:
         self._open.append(reel)
         with self._failing(reel):
-            attachments = checkpoint.attachments()
+            attachments = checkpoint.attachments(self._packer)
             reel.path = self._shelf.new_path(reel.kind, reel.job)
             self._reserve(reel, sum(map(len, attachments.values())))
             opening = Opening(RELEASE, reel.kind, reel.job, checkpoint.time, checkpoint.wall_time)
