@@ -1,0 +1,110 @@
+"""`placecell rig trial`."""
+
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter, validators
+from msgspec.structs import replace
+
+from placecell.daemon.cli.output import Json, print_fields, print_json, progress
+from placecell.daemon.settings import LearningSettings
+from placecell.hil.commands.options import Count, FloorName, People, Seed
+from placecell.hil.hardware import RIG_SETTINGS
+from placecell.hil.picture import draw
+from placecell.hil.trial import PEOPLE, Conditions, Trial
+from placecell.hil.truth import summarise
+from placecell.hil.world.plans import load_floor
+from placecell.hil.world.tour import STATIONS
+
+
+def trial(
+    *,
+    floor: FloorName = "office",
+    deliveries: Count = 10,
+    seed: Seed = 0,
+    people: People = PEOPLE,
+    learning: Literal["on", "off"] = "on",
+    stations: Annotated[int, Parameter(validator=validators.Number(gte=2, lte=40))] = STATIONS,
+    trace: Path | None = None,
+    picture: Path | None = None,
+    record: Path | None = None,
+    json: Json = False,
+) -> int:
+    """Teach a floor, then deliver, on a virtual clock. Exits 1 unless all arrived and nothing was touched.
+
+    For example:
+
+        placecell rig trial --floor willow.yaml --deliveries 20 --seed 1 --picture willow.png
+
+    Parameters
+    ----------
+    deliveries
+        How many jobs to run.
+    learning
+        Whether the robot learns from each delivery.
+    stations
+        How many stations to teach.
+    trace
+        Write the world's truth here, as JSON lines.
+    picture
+        Draw what happened into this PNG.
+    record
+        Run the flight recorder, with this as its data folder.
+    """
+    began = time.process_time()
+    settings = replace(RIG_SETTINGS, learning=LearningSettings(enabled=learning == "on"), data=str(record))
+    run = Trial(load_floor(floor), seed, Conditions(people=people), settings, stations)
+    with ExitStack() as outputs:  # Opened first and written last, so that even a failed trial leaves them.
+        if trace:
+            lines = outputs.enter_context(trace.open("w"))
+            outputs.callback(
+                lambda: lines.writelines(f"{line}\n" for line in run.truth.trace(run.deliveries))
+            )
+        if picture:
+            outputs.callback(draw, run, outputs.enter_context(picture.open("wb")))
+        if record:
+            outputs.enter_context(closing(run.record()))
+        run.teach()
+        taught_at = run.rig.now
+        for _ in progress(range(deliveries), "Delivering", deliveries):
+            run.deliver(run.next_station())
+        pace = run.rig.now / (time.process_time() - began)
+
+    summary: dict[str, Any] = {
+        "floor": run.world.floor.name,
+        "seed": seed,
+        "stations": len(run.stations),
+        "places": len(run.rig.robot.building.places),
+        "teaching_seconds": round(taught_at, 1),
+        **summarise(run.deliveries),
+        "contacts": len(run.world.body.contacts),
+        "helped": run.helped,
+        "seconds": round(run.rig.now, 1),
+        "times_real_time": round(pace, 1),
+        "troubles": run.troubles(),
+    }
+    if json:
+        print_json(summary)
+    else:
+        _tell(summary)
+    return int(bool(summary["troubles"]))
+
+
+def _tell(summary: dict[str, Any]) -> None:
+    fields = {
+        "Floor": "{floor}, seed {seed}",
+        "Taught": "{stations} stations and {places} places in {teaching_seconds:.0f} s",
+        "Arrived": "{arrived} of {deliveries}, {within_5cm_3deg} within 5 cm and 3°",
+        "False arrivals": "{false_arrivals}",
+        "Contacts": "{contacts}",
+        "Needed help": "{helped}",
+        "Simulated": "{seconds:.0f} s at {times_real_time:.0f}x real time",
+    }
+    if summary["arrived"]:
+        fields["Miss"] = "{median_miss:.3f} m median, {worst_miss:.3f} m worst"
+        fields["Driven"] = "{metres:.0f} m at {mean_speed:.2f} m/s from start to stop"
+    print_fields({name: text.format_map(summary) for name, text in fields.items()})
+    for trouble in summary["troubles"]:
+        print(trouble)

@@ -1,0 +1,72 @@
+"""The emulated robot: the world's senses behind the devices' firmware."""
+
+import numpy as np
+
+from placecell.daemon.settings import Settings
+from placecell.drivers.base.arcos import BAUD_RATES as BASE_BAUD_RATES
+from placecell.drivers.laser.scip import CLOCK_WRAP
+from placecell.drivers.settings import BaseSettings, CompassSettings, DeviceSettings, LaserSettings
+from placecell.hil.emulators.base import BaseEmulator
+from placecell.hil.emulators.compass import FakeBus
+from placecell.hil.emulators.laser import LaserEmulator
+from placecell.hil.world.sensors import Laser, Magnetism
+from placecell.hil.world.world import World
+
+RIG_SETTINGS = Settings(
+    lasers=(
+        LaserSettings("front-laser", "H0000001", x=0.1),
+        LaserSettings("rear-laser", "H0000002", x=-0.1, yaw_degrees=180),
+    ),
+    base=BaseSettings("base"),
+    compass=CompassSettings("cmps12", "compass"),
+    data="data",
+)
+"""The thesis's robot: two lasers back to back, and a compass."""
+CLOCK_ERROR = 1e-4
+BOOT_STAGGER = 0.1
+
+
+class Hardware:
+    def __init__(self, world: World, devices: DeviceSettings, random: np.random.Generator) -> None:
+        self.world, self.now = world, 0.0
+        self._devices, self._random = devices, random
+        self._eyes = [Laser(world.scene, world.body, told, *random.spawn(1)) for told in devices.lasers]
+        self._magnetism = Magnetism(world.body, *random.spawn(1))
+        self.switch_on()
+
+    def switch_on(self) -> None:
+        """Fresh firmware in every device."""
+        self.base = BaseEmulator(self.world.body, now=self.now)
+        self.lasers = {
+            f"laser{index}": LaserEmulator(
+                eye,
+                serial_number=told.serial_number or f"H{index + 1:07}",
+                now=self.now - self._random.uniform(0, BOOT_STAGGER),
+                clock_ms=int(self._random.integers(CLOCK_WRAP)),
+                clock_rate=1 + self._random.uniform(-CLOCK_ERROR, CLOCK_ERROR),
+            )
+            for index, (eye, told) in enumerate(zip(self._eyes, self._devices.lasers, strict=True))
+        }
+        self.serial: dict[str, LaserEmulator | BaseEmulator] = {**self.lasers, "base": self.base}
+        """What is at the end of each port's cable."""
+        compass = self._devices.compass
+        self.bus = FakeBus(compass.chip if compass else "cmps12", self._magnetism, self.clock)
+        self._outages: dict[str, tuple[str, float]] = {}
+
+    def clock(self) -> float:
+        return self.now
+
+    def open_bus(self, path: str) -> FakeBus:
+        return self.bus
+
+    def cut_off(self, port: str, reason: str, seconds: float) -> None:
+        self._outages[port] = reason, self.now + seconds
+
+    def outage(self, port: str) -> str | None:
+        """Why the port cannot be open now."""
+        reason, until = self._outages.get(port, (None, 0.0))
+        return reason if self.now < until else None
+
+    def opened(self, port: str) -> None:
+        if port == "base":
+            self.base.set_host_baud(BASE_BAUD_RATES[0])

@@ -1,0 +1,73 @@
+"""A picture of what really happened in a trial."""
+
+import math
+from pathlib import Path
+from typing import IO
+
+from PIL import Image, ImageDraw
+
+from placecell.drivers.types import Pose
+from placecell.hil.trial import Trial
+from placecell.hil.truth import X, Y
+from placecell.hil.world.gaps import Box
+from placecell.hil.world.shapes import footprint
+
+LONGER_SIDE = 1500
+COLOURS = {"furniture": "#a0703c", "door": "#7a3cb4", "glass": "#30b4dc", "low_box": "#e6a000"}
+
+
+def draw(
+    trial: Trial, path: Path | str | IO[bytes], start: float = 0.0, around_robot: float | None = None
+) -> None:
+    """The way driven since `start` in blue, over the teacher's line in grey. Red marks what went wrong.
+
+    With `around_robot`, only so many metres to each side of where the robot now is.
+    """
+    world, floor = trial.world, trial.world.floor
+    left, bottom, top, right = 0.0, 0.0, *(cells * floor.resolution for cells in floor.solid.shape)
+    if around_robot:
+        x, y, _ = world.body.pose
+        left, bottom, right, top = x - around_robot, y - around_robot, x + around_robot, y + around_robot
+    scale = LONGER_SIDE / max(right - left, top - bottom)
+    size = round((right - left) * scale), round((top - bottom) * scale)
+    extent = [metres / floor.resolution for metres in (left, top, right, bottom)]
+    image = Image.fromarray(~floor.solid).transform(size, Image.Transform.EXTENT, extent).convert("RGB")
+    pen = ImageDraw.Draw(image)
+
+    def pixel(x: float, y: float) -> tuple[float, float]:
+        return (x - left) * scale, (top - y) * scale
+
+    def box(shape: Box, colour: str) -> None:
+        x, y, cos, sin, half_length, half_width = shape
+        centre = Pose(x, y, math.atan2(sin, cos))
+        corners = [centre.compose(Pose(a * half_length, b * half_width)) for a, b in _ROUND]
+        pen.line([pixel(corner.x, corner.y) for corner in corners], colour, 2)
+
+    def robot(pose: Pose, colour: str) -> None:
+        box(footprint(pose), colour)
+        pen.line([pixel(*pose[:2]), pixel(*pose.compose(Pose(0.37))[:2])], colour, 2)
+
+    pen.line([pixel(x, y) for x, y, _ in world.tour.line.tolist()], "#c0c0c0", 3)
+    pen.line([pixel(x, y) for x, y in trial.truth.rows(start)[:, [X, Y]].tolist()], "#1e64dc")
+    for thing in world.scene.things:
+        box(thing.box, COLOURS[thing.kind])
+    for x, y, radius in world.people.bodies.tolist():
+        pen.circle(pixel(x, y), radius * scale, "#dc64a0")
+    for name, pose in trial.stations.items():
+        robot(pose, "#149646")
+        pen.text(pixel(pose.x + 0.5, pose.y + 0.8), name, "#149646", font_size=18)
+    for contact in world.body.contacts:
+        robot(contact.pose, "red")
+        pen.text(
+            pixel(*contact.pose[:2]), f"touched {contact.what} at {contact.time:.0f} s", "red", font_size=16
+        )
+    for delivery in trial.deliveries:
+        if not delivery.arrived and delivery.end >= start:
+            x, y = trial.truth.rows(delivery.end)[0, [X, Y]]
+            pen.circle(pixel(x, y), 6, "red")
+            pen.text(pixel(x, y), f"  job {delivery.job} {delivery.outcome}", "red", font_size=16)
+    robot(world.body.pose, "#1e64dc")
+    image.save(path, "PNG")
+
+
+_ROUND = (1, 1), (1, -1), (-1, -1), (-1, 1), (1, 1)

@@ -1,0 +1,194 @@
+"""The real core, drivers and codecs against emulated hardware, on a virtual clock."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from placecell.daemon import events, protocol
+from placecell.daemon.events import TICK, Asked, CoreEvent, Effect, Stored, Tick, WorkDone
+from placecell.daemon.protocol import Command, HealthMessage, Job, Perishable, Refusal, Reply
+from placecell.daemon.robot import Robot
+from placecell.daemon.settings import Settings
+from placecell.drivers.base.link import ArcosLink
+from placecell.drivers.compass.reader import CompassReader
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.ports import Closed, DeviceEvent, Grant, LeaseExpired, Opened, Received, SetBaud, Write
+from placecell.hil.hardware import Hardware
+from placecell.maps.building import Building
+
+EPOCH = 1_767_261_600.0
+"""The wall time at which every virtual clock starts, so that trials repeat exactly."""
+WORK_TIME = 0.25
+"""How long each of the worker's tasks takes on the virtual clock."""
+LONGEST_ANSWER = 60.0
+
+Listener = Callable[[CoreEvent, Sequence[Effect]], None]
+
+
+class Rig:
+    """Plays the part of the daemon's shell. It can be pickled, without its `listeners` and `watchers`."""
+
+    def __init__(self, hardware: Hardware, settings: Settings, stored: Stored | None = None) -> None:
+        self.hardware, self.world = hardware, hardware.world
+        self.stored = stored or Stored()
+        """What a start would find on disk."""
+        self.jobs: dict[int, Job] = {job.id: job for job in self.stored.jobs}
+        self.log: list[tuple[float, str]] = []
+        """Faults, alerts and the stories of jobs."""
+        self.faults: list[tuple[float, str]] = []
+        self.listeners: list[Listener] = []
+        """Each is told of every step of the core."""
+        self.watchers: list[Callable[[], None]] = []
+        """Each is called after every tick."""
+        self._cycles = self._boots = self._commands = 0
+        self.restart(settings)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "listeners": [], "watchers": []}
+
+    @property
+    def now(self) -> float:
+        return self.hardware.now
+
+    @property
+    def health(self) -> HealthMessage:
+        health: HealthMessage = self.robot.parts.out.latest["health"]
+        return health
+
+    def clock_time(self, wall_time: float) -> float:
+        return wall_time - EPOCH
+
+    def restart(self, settings: Settings | None = None, building: Building | None = None) -> None:
+        """Kill the daemon and start it on what it had saved. It comes up unarmed."""
+        self.settings = settings or self.settings
+        open_jobs = [job for job in self.jobs.values() if not job.state.ended]
+        ended = [job for job in self.jobs.values() if job.state.ended][-events.RECENT_JOBS :]
+        jobs = tuple(sorted(open_jobs + ended, key=lambda job: job.id))
+        self.stored = replace(self.stored, building=building or self.stored.building, jobs=jobs)
+        self._boots += 1
+        self.robot = Robot(self.settings, self.stored, f"rig{self._boots}", self.now, EPOCH + self.now)
+        self.hung = False
+        """While set, the core takes no events. The base's process lives on."""
+        self._link = ArcosLink(self.settings.base)
+        self._compass = self.settings.compass and CompassReader(self.settings.compass, self.hardware.open_bus)
+        self._open: set[str] = set()
+        self._work: deque[WorkDone] = deque()
+        self._replies: dict[str, Reply] = {}
+
+    def cycle(self) -> None:
+        """Let one tick's time pass."""
+        self._cycles += 1
+        end, devices = self._cycles * TICK, self.hardware.serial
+        self._mind_plugs()
+        while True:
+            due, port = min((device.next_due, port) for port, device in devices.items())
+            if min(due, self._link.next_due) > end:
+                break
+            self.hardware.now = max(self.now, min(due, self._link.next_due))
+            if self._link.next_due < due:
+                self._carry_out(self._link.tick(self.now))
+            elif (data := devices[port].advance(self.now)) and port in self._open:
+                if port == "base":
+                    self._carry_out(self._link.received(self.now, data))
+                self.step(Received(self.now, port, data))
+        self.hardware.now = end
+        self.world.step(end)
+        if self._compass and not self.hardware.bus.blocked:
+            for event in self._compass.poll(self.hardware.clock):
+                self.step(event)
+        while self._work and self._work[0].time <= end and not self.hung:
+            self.step(msgspec.structs.replace(self._work.popleft(), time=end))
+        self.step(Tick(end, EPOCH + end))
+        for watch in self.watchers:
+            watch()
+
+    def wait(self, seconds: float) -> None:
+        for _ in range(round(seconds / TICK)):
+            self.cycle()
+
+    def wait_until(self, condition: Callable[[], object], seconds: float) -> bool:
+        """False if the time ran out first."""
+        for _ in range(round(seconds / TICK)):
+            if condition():
+                return True
+            self.cycle()
+        return bool(condition())
+
+    def ask(self, command: Command) -> Any:
+        """Give the command an id and an expiry, and run until its reply comes. Raises `Refusal`."""
+        self._commands += 1
+        changes: dict[str, Any] = {"id": f"rig-{self._commands}"}
+        if isinstance(command, Perishable):
+            out = self.robot.parts.out
+            changes |= {"boot": out.boot, "expires": out.uptime + 1}
+        command = msgspec.structs.replace(command, **changes)
+        self.step(Asked(self.now, command))
+        if not self.wait_until(lambda: command.id in self._replies, LONGEST_ANSWER):
+            raise PlacecellError(f"The daemon never answered {command}.")
+        reply = self._replies.pop(command.id)
+        if reply.error:
+            raise Refusal(reply.error.code, reply.error.message)
+        return reply
+
+    def resume(self) -> None:
+        self.ask(protocol.Resume(boot="", expires=0))
+
+    def drive(self, speed: float, turn_rate: float) -> None:
+        """Hold the control for a moment."""
+        self.ask(protocol.Drive(boot="", expires=0, speed=speed, turn_rate=turn_rate))
+
+    def step(self, event: CoreEvent) -> None:
+        if not self.hung:
+            effects = self.robot.step(event)
+            for listen in self.listeners:
+                listen(event, effects)
+            self._carry_out(effects)
+
+    def _mind_plugs(self) -> None:
+        for port in self.hardware.serial:
+            trouble = self.hardware.outage(port)
+            if (port in self._open) == bool(trouble):
+                self._open ^= {port}
+                event: DeviceEvent = Closed(self.now, port, trouble) if trouble else Opened(self.now, port)
+                if not trouble:
+                    self.hardware.opened(port)
+                self.step(event)
+                if port == "base" and trouble:
+                    self._link.closed(self.now)
+                elif port == "base":
+                    self._carry_out(self._link.opened(self.now))
+
+    def _carry_out(self, effects: Iterable[Effect | LeaseExpired]) -> None:
+        for effect in effects:
+            match effect:
+                case events.Publish():
+                    pass
+                case Grant():
+                    self._carry_out(self._link.grant(self.now, effect))
+                case Write(port, data) if port in self._open:
+                    self.hardware.serial[port].receive(self.now, data)
+                case SetBaud(port, baud) if port in self._open:
+                    self.hardware.serial[port].set_host_baud(baud)
+                case LeaseExpired():
+                    self.step(effect)
+                case events.Answer(reply):
+                    self._replies[reply.id] = reply
+                case events.StartWork(ticket, task):
+                    start = self._work[-1].time if self._work else self.now
+                    self._work.append(WorkDone(start + WORK_TIME, ticket, task()))
+                case events.SaveJob(event):
+                    self.jobs[event.job.id] = event.job
+                    self.stored = replace(self.stored, cursor=event.cursor)
+                    self.log.append((self.now, f"Job {event.job.id}: {event.text}"))
+                case events.SaveValue(key, value):
+                    self.stored = replace(self.stored, values={**self.stored.values, key: value})
+                case events.SaveMap(building):
+                    self.stored = replace(self.stored, building=building)
+                case events.Fault(reason):
+                    self.faults.append((self.now, reason))
+                    self.log.append((self.now, f"Fault: {reason}"))
+                case events.Alert(kind, text) if kind != "arrived":
+                    self.log.append((self.now, f"Alert: {text}"))

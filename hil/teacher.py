@@ -1,0 +1,84 @@
+"""Teaching a tour, through the same commands and the same guard as an owner would."""
+
+import numpy as np
+
+from placecell.daemon import protocol
+from placecell.daemon.events import TICK
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.types import STILL, Floats, Pose, Twist
+from placecell.hil.hand import Hand, turn_towards
+from placecell.hil.runner import Rig
+from placecell.hil.world.gaps import gap_to_discs
+from placecell.hil.world.shapes import POWERBOT, footprint
+
+SECONDS_BETWEEN_PAUSES = 90.0
+PAUSE_SECONDS = (1.0, 5.0)
+PATIENCE = 8.0
+"""Held for this long, the teacher backs off and tries again."""
+BACKING_SECONDS = 3.0
+LONGEST_STRUGGLE = 120.0
+COURTESY = 0.35
+"""The teacher lets go when somebody stands this near the bumper."""
+START_UP = 20.0
+
+
+class Teacher:
+    def __init__(self, rig: Rig, random: np.random.Generator) -> None:
+        self._rig, self._body, self._random = rig, rig.world.body, random
+        self.stations: dict[str, Pose] = {}
+        """The true pose at which each was named."""
+
+    def teach(self) -> protocol.TaughtReply:
+        rig, tour = self._rig, self._rig.world.tour
+        if not rig.wait_until(lambda: set(rig.health.devices.values()) == {"ok"}, START_UP):
+            raise PlacecellError(f"The emulated devices did not come up: {rig.health.devices}.")
+        rig.wait(1.0)
+        rig.ask(protocol.TeachStart())
+        for (name, pose), leg in zip(tour.stops, tour.legs, strict=True):
+            if name:
+                self.face(pose.theta)
+                rig.wait(1.0)
+                home = not self.stations
+                self.stations[name] = self._body.pose
+                rig.ask(protocol.StationAdd(name=name, home=home))
+            self.follow(leg)
+        self.face(tour.stops[0].pose.theta)
+        rig.wait(0.5)
+        taught: protocol.TaughtReply = rig.ask(protocol.TeachFinish())
+        return taught
+
+    def face(self, heading: float) -> None:
+        began = self._rig.now
+        while twist := turn_towards(self._body.pose, self._body.twist, heading):
+            self._hold(twist, began)
+
+    def follow(self, leg: Floats) -> None:
+        rig, body, hand = self._rig, self._body, Hand(leg, self._rig.world.scene, self._random)
+        self.face(hand.heading)
+        farthest, gained_at, backed_at = 0, rig.now, rig.now
+        while twist := hand.steer(body.pose, body.twist):
+            self._hold(twist, gained_at)
+            if hand.index > farthest:
+                farthest, gained_at = hand.index, rig.now
+            if rig.now - max(gained_at, backed_at) > PATIENCE:
+                for _ in range(round(BACKING_SECONDS / TICK)):
+                    self._hold(hand.steer(body.pose, body.twist, backwards=True) or STILL, gained_at)
+                backed_at = rig.now
+            elif hand.at_ease and self._random.random() < TICK / SECONDS_BETWEEN_PAUSES:
+                rig.wait(self._random.uniform(*PAUSE_SECONDS))
+                gained_at = rig.now
+        while body.twist != STILL:
+            self._hold(STILL, gained_at)
+
+    def _hold(self, twist: Twist, gained_at: float) -> None:
+        rig = self._rig
+        if rig.now - gained_at > LONGEST_STRUGGLE:
+            x, y, _ = rig.world.floor.origin.compose(self._body.pose)
+            raise PlacecellError(
+                f"The teacher is stuck at ({x:.2f}, {y:.2f}) after {rig.now:.0f} s. {rig.health.standing or ''}"
+            )
+        if rig.robot.parts.interlock.latched:
+            rig.resume()
+        reach = footprint(self._body.pose, POWERBOT.front + COURTESY * (twist.speed > 0))
+        rig.drive(*(twist if gap_to_discs(reach, rig.world.people.bodies) > 0.05 else STILL))
+        rig.cycle()

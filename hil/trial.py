@@ -1,0 +1,230 @@
+"""A trial: teach a floor, then send the robot about it, and judge each delivery by the world's truth."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from placecell.daemon import protocol
+from placecell.daemon.protocol import ErrorCode, JobState, Refusal
+from placecell.daemon.settings import Settings
+from placecell.daemon.shell.recorder import Recorder
+from placecell.drivers.types import STILL, Pose
+from placecell.hil.hardware import RIG_SETTINGS, Hardware
+from placecell.hil.runner import Rig
+from placecell.hil.teacher import Teacher
+from placecell.hil.truth import Delivery, Truth
+from placecell.hil.world.floor import Floor
+from placecell.hil.world.tour import STATIONS, Stop, pick_tour, plan_tour
+from placecell.hil.world.world import World
+from placecell.maps.building import Building
+
+PEOPLE = 3
+MOVED_FURNITURE = 0.2
+LONGEST_DELIVERY = 1200.0
+LONGEST_STANDSTILL = 180.0
+FINDING_ITSELF = 10.0
+BETWEEN_JOBS = 2.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conditions:
+    """The defaults are the standard world. Milder ones are for telling causes apart."""
+
+    people: int = PEOPLE
+    furnished: bool = True
+    moved_furniture: float = MOVED_FURNITURE
+    mishaps: bool = True
+    """After teaching, doors are shut and low boxes put down on the way, for a few seconds now and then."""
+
+
+STANDARD = Conditions()
+CALM = Conditions(people=0, moved_furniture=0.0, mishaps=False)
+
+
+class Trial:
+    def __init__(
+        self,
+        floor: Floor,
+        seed: int = 0,
+        conditions: Conditions = STANDARD,
+        settings: Settings = RIG_SETTINGS,
+        stations: int | Sequence[Stop] = STATIONS,
+    ) -> None:
+        """`stations` is how many the seed picks, or the stops to visit in order, home first."""
+        for_tour, for_world, for_devices, self._teaching, self._orders = np.random.default_rng(seed).spawn(5)
+        if isinstance(stations, int):
+            tour = pick_tour(floor, stations, for_tour)
+        else:
+            tour = plan_tour(floor, stations, for_tour)
+        self.conditions = conditions
+        self.world = World(floor, tour, for_world, conditions.furnished)
+        self.world.set_people(conditions.people)
+        self.rig = Rig(Hardware(self.world, settings, for_devices), settings)
+        self.truth = Truth(self.world)
+        self.stations: dict[str, Pose] = {}
+        """The true pose at which each was taught. The first is home."""
+        self.warnings: list[str] = []
+        self.deliveries: list[Delivery] = []
+        self.helped = 0
+        """How often somebody had to come and put the robot right."""
+        self._watch()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state
+        self._watch()
+
+    def teach(self) -> Self:
+        """Drive the tour, change the building as the conditions say, and arm the robot."""
+        teacher = Teacher(self.rig, self._teaching)
+        self.warnings, self.stations = teacher.teach().warnings, teacher.stations
+        self.world.move_furniture(self.conditions.moved_furniture)
+        self.world.mishaps = self.conditions.mishaps
+        self.rig.resume()
+        self.rig.wait(1.0)
+        return self
+
+    def copy(self) -> Self:
+        """The same moment, to be taken another way."""
+        twin: Self = pickle.loads(pickle.dumps(self))
+        return twin
+
+    def restart(self, settings: Settings | None = None, building: Building | None = None) -> None:
+        """Start the daemon again, perhaps with other settings or another map, and arm it."""
+        self.rig.restart(settings, building)
+        self.rig.wait_until(self._tracking, 2 * FINDING_ITSELF)
+        self.rig.resume()
+
+    def record(self) -> Recorder:
+        """Start the flight recorder, under the settings' `data`. Close it when done."""
+        recorder = Recorder(self.rig.robot, self.rig.stored)
+        self.rig.listeners.append(recorder.record)
+        return recorder
+
+    def next_station(self) -> str:
+        """The seed's next order: any station but the one before."""
+        last = self.deliveries[-1].station if self.deliveries else next(iter(self.stations))
+        others = [name for name in self.stations if name != last]
+        return others[self._orders.integers(len(others))]
+
+    def run(self, deliveries: int) -> Iterator[Delivery]:
+        for _ in range(deliveries):
+            yield self.deliver(self.next_station())
+
+    def deliver(self, station: str, source: str | None = None) -> Delivery:
+        """See one job through. If the last one left the robot stopped or lost, somebody first helps it."""
+        rig = self.rig
+        self._make_ready()
+        start = rig.now
+        try:
+            job = self._send(station, source)
+        except Refusal as refusal:
+            return self._judge(start, station, None, "refused", str(refusal))
+        return self.finish(job)
+
+    def send(self, station: str, source: str | None = None) -> int:
+        """Only queue a job, so that faults can be injected before `finish`. Returns its id."""
+        reply: protocol.JobReply = self.rig.ask(protocol.Send(station=station, source=source))
+        return reply.job.id
+
+    def finish(self, job_id: int) -> Delivery:
+        """Run until the job ends or needs help, loading and unloading it when asked."""
+        rig = self.rig
+        start = moved_at = rig.clock_time(rig.jobs[job_id].created)
+        while not (job := rig.jobs[job_id]).state.ended:
+            if self.world.body.twist != STILL:
+                moved_at = rig.now
+            overdue = rig.now - start > LONGEST_DELIVERY or rig.now - moved_at > LONGEST_STANDSTILL
+            if job.state is JobState.NEEDS_HELP or not rig.health.armed or overdue:
+                outcome = "timed_out" if overdue else "needs_help"
+                delivery = self._judge(start, job.station, job_id, outcome, rig.health.standing or job.reason)
+                self._call_off(job_id)
+                return delivery
+            if job.state is JobState.AWAITING_LOAD:
+                rig.ask(protocol.Loaded(job=job_id))
+            elif job.state in (JobState.AWAITING_RECEIPT, JobState.AWAITING_UNLOAD):
+                rig.ask(protocol.Received(job=job_id))
+            elif job.state is JobState.QUEUED and self._wants_charging():
+                self.charge()
+                start = moved_at = rig.now
+            else:
+                rig.cycle()
+        rig.wait_until(lambda: self.world.body.twist == STILL, 3.0)
+        outcome = "arrived" if job.state is JobState.DONE else str(job.state)
+        return self._judge(start, job.station, job_id, outcome, job.reason)
+
+    def charge(self) -> None:
+        """Let the robot get home if it is on its way, and plug it in until it is full."""
+        rig, battery = self.rig, self.world.body.battery
+        rig.wait(1.0)
+        rig.wait_until(lambda: rig.health.mode != "driving", LONGEST_DELIVERY)
+        battery.plugged_in = True
+        rig.wait_until(lambda: battery.charge >= 1, LONGEST_DELIVERY)
+        battery.plugged_in = False
+        rig.wait(1.0)
+
+    def help(self) -> None:
+        """Carry the robot to the nearest station that is free, tell it so, and resume."""
+        self.helped += 1
+        name = min(self.stations, key=lambda name: self.stations[name].distance_to(self.world.body.pose))
+        self.rig.ask(protocol.Stop())
+        self.rig.wait(2.0)
+        self.world.carry(self.stations[name])
+        self.rig.wait(1.0)
+        self.rig.ask(protocol.Here(station=name))
+        self.rig.wait_until(self._tracking, FINDING_ITSELF)
+        self.rig.resume()
+
+    def troubles(self) -> list[str]:
+        """Each contact and each delivery that did not arrive, in words and in order."""
+        found = [
+            (contact.time, f"it touched a {contact.what.replace('_', ' ')}.")
+            for contact in self.world.body.contacts
+        ]
+        for each in self.deliveries:
+            if each.false_arrival:
+                found.append((each.end, f"it claimed to be at {each.station}, {each.miss:.2f} m from it."))
+            elif not each.arrived:
+                found.append((each.end, f"the job to {each.station} ended as {each.outcome}. {each.reason}"))
+        return [f"At {time:.0f} s, {text}" for time, text in sorted(found)]
+
+    def _watch(self) -> None:
+        self.rig.watchers.append(lambda: self.truth.note(self.rig.now))
+
+    def _tracking(self) -> bool:
+        return self.rig.health.localisation == "tracking"
+
+    def _wants_charging(self) -> bool:
+        return self.world.body.battery.charge < 0.9 and "plug" in (self.rig.health.standing or "").lower()
+
+    def _make_ready(self) -> None:
+        self.rig.wait(BETWEEN_JOBS)
+        stuck = len(self.deliveries) >= 2 and not any(each.arrived for each in self.deliveries[-2:])
+        if stuck or not (self.rig.health.armed and self.rig.wait_until(self._tracking, FINDING_ITSELF)):
+            self.help()
+
+    def _send(self, station: str, source: str | None) -> int:
+        try:
+            return self.send(station, source)
+        except Refusal as refusal:
+            if refusal.error.code is not ErrorCode.LOW_BATTERY:
+                raise
+        self.charge()
+        return self.send(station, source)
+
+    def _call_off(self, job_id: int) -> None:
+        if self.rig.jobs[job_id].carrying:
+            if self.rig.health.mode == "driving":
+                self.rig.ask(protocol.Pause(job=job_id))
+            self.rig.ask(protocol.Received(job=job_id))
+        else:
+            self.rig.ask(protocol.Cancel(job=job_id))
+
+    def _judge(self, start: float, station: str, job: int | None, outcome: str, reason: str) -> Delivery:
+        delivery = self.truth.judge(
+            start, self.rig.now, station, self.stations[station], job, outcome, reason
+        )
+        self.deliveries.append(delivery)
+        return delivery

@@ -1,0 +1,159 @@
+"""The PowerBot as a mass on wheels: how it moves, what it touches, and what its encoders make of it."""
+
+import math
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from placecell.drivers.types import STILL, Pose, Twist, wrap
+from placecell.hil.emulators.senses import BodyState, Ramps
+from placecell.hil.world.battery import Battery
+from placecell.hil.world.scene import Scene
+from placecell.hil.world.shapes import POWERBOT, footprint
+
+LONGEST_STEP = 0.05
+ACCELERATION, DECELERATION = 0.3, 0.6
+"""The most that the mass allows, whatever the firmware is told."""
+SCALE_ERROR = 0.02
+DRIFT = math.radians(1)
+"""Per metre."""
+SLIP = 0.004
+"""The random error in each reading's distance and turn, per square root of a metre or radian."""
+CLEAR = 0.02
+"""A contact is over once the gap is this wide again."""
+
+SONAR_CONE = np.radians(np.linspace(-15, 15, 7))
+SONAR_REACH = 4.9
+SONAR_LEAST_FACING = math.cos(math.radians(55))
+"""Sound that strikes more obliquely is reflected away."""
+SONAR_LOSS = 0.05
+
+
+class Contact(NamedTuple):
+    time: float
+    what: str
+    pose: Pose
+    twist: Twist
+
+
+class Body:
+    def __init__(self, scene: Scene, pose: Pose, random: np.random.Generator) -> None:
+        self.pose, self.twist = pose, STILL
+        self.metres = 0.0
+        self.contacts: list[Contact] = []
+        self.battery = Battery()
+        self._scene, self._random = scene, random
+        self._time = 0.0
+        self._wanted, self._ramps = STILL, Ramps()
+        self._touching = self._blocked = False
+        self._past = deque([(0.0, pose)], maxlen=64)
+        self._odometry, self._slipped_at = Pose(), (0.0, 0.0)
+        self._radians = 0.0
+        signs = random.choice((-1, 1), 3).tolist()
+        self._scale, self._turn_scale = 1 + signs[0] * SCALE_ERROR, 1 + signs[1] * SCALE_ERROR
+        self._drift = signs[2] * DRIFT
+
+    def drive(self, now: float, twist: Twist, ramps: Ramps, /) -> None:
+        self.advance(now)
+        self._wanted, self._ramps = twist, ramps
+
+    def sense(self, now: float, /) -> BodyState:
+        self.advance(now)
+        metres, radians = self.metres - self._slipped_at[0], self._radians - self._slipped_at[1]
+        if metres or radians:
+            ahead, turn = (SLIP * self._random.standard_normal(2)).tolist()
+            slip = Pose(ahead * math.sqrt(metres), 0.0, turn * math.sqrt(metres + radians))
+            self._odometry, self._slipped_at = self._odometry.compose(slip), (self.metres, self._radians)
+        front = rear = False
+        if self._touching:
+            front = self._scene.gap(footprint(self.pose, POWERBOT.front + CLEAR, CLEAR - POWERBOT.front)) < 0
+            rear = self._scene.gap(footprint(self.pose, CLEAR - POWERBOT.rear, POWERBOT.rear + CLEAR)) < 0
+        measured = Twist(self.twist.speed * self._scale, self.twist.turn_rate * self._turn_scale)
+        volts = self.battery.volts(abs(self.twist.speed))
+        return BodyState(self._odometry, measured, front, rear, self._blocked, volts, self.battery.plugged_in)
+
+    def ping(self, now: float, mount: Pose, /) -> float:
+        self.advance(now)
+        if self._random.random() < SONAR_LOSS:
+            return math.inf
+        disc = self.pose.compose(mount)
+        rays = zip(*self._scene.cast(disc, disc, SONAR_CONE, SONAR_REACH, sonar=True).tolist(), strict=True)
+        nearest: float = min((far for far, facing in rays if facing > SONAR_LEAST_FACING), default=math.inf)
+        return max(
+            0.02, nearest * (1 + 0.01 * self._random.standard_normal()) + self._random.uniform(-0.01, 0.01)
+        )
+
+    def place(self, pose: Pose) -> None:
+        """Carry or shove the robot, without its encoders noticing."""
+        self.pose = pose
+        self._past.clear()
+        self._past.append((self._time, pose))
+
+    def pose_at(self, time: float) -> Pose:
+        """Where it was, up to a few tenths of a second ago."""
+        self.advance(time)
+        later_time, later = self._time, self.pose
+        for earlier_time, earlier in reversed(self._past):
+            if earlier_time < time:
+                share = (time - earlier_time) / (later_time - earlier_time)
+                return Pose(
+                    earlier.x + share * (later.x - earlier.x),
+                    earlier.y + share * (later.y - earlier.y),
+                    earlier.theta + share * wrap(later.theta - earlier.theta),
+                )
+            later_time, later = earlier_time, earlier
+        return later
+
+    def advance(self, now: float) -> None:
+        while self._time < now:
+            resting = self.twist == STILL == self._wanted
+            until = now if resting else min(now, self._time + LONGEST_STEP)
+            seconds, metres, self._blocked = until - self._time, self.metres, False
+            if not resting:
+                self._move(seconds)
+            self.battery.pass_time(seconds, self.metres - metres)
+            self._time = until
+            self._past.append((until, self.pose))
+
+    def _move(self, seconds: float) -> None:
+        ramps, before = self._ramps, self.twist
+        effort = float(self.battery.charge > 0)
+        up, down = min(ramps.acceleration, ACCELERATION), min(ramps.deceleration, DECELERATION)
+        speed = _ramp(before.speed, self._wanted.speed * effort / self._scale, up * seconds, down * seconds)
+        up, down = ramps.turn_acceleration * seconds, ramps.turn_deceleration * seconds
+        turn_rate = _ramp(before.turn_rate, self._wanted.turn_rate * effort / self._turn_scale, up, down)
+        ahead, turn = (before.speed + speed) / 2 * seconds, (before.turn_rate + turn_rate) / 2 * seconds
+        pose = _rolled(self.pose, ahead, turn)
+        if self._runs_into_something(pose):
+            self.twist, self._blocked = STILL, True
+            return
+        self.pose, self.twist = pose, Twist(speed, turn_rate)
+        self.metres += abs(ahead)
+        self._radians += abs(turn)
+        self._odometry = _rolled(
+            self._odometry, ahead * self._scale, turn * self._turn_scale + ahead * self._drift
+        )
+
+    def _runs_into_something(self, pose: Pose) -> bool:
+        """Any touch while the robot moves is the robot's. It may still back out of one."""
+        gap = self._scene.gap(footprint(pose))
+        if gap > 0:
+            self._touching &= gap < CLEAR
+            return False
+        if not self._touching:
+            self.contacts.append(Contact(self._time, self._scene.nearest(footprint(pose)), pose, self.twist))
+        self._touching = True
+        return gap <= self._scene.gap(footprint(self.pose))
+
+
+def _ramp(value: float, wanted: float, up: float, down: float) -> float:
+    most = up if value * (wanted - value) >= 0 else down
+    return wanted if abs(wanted - value) <= most else value + math.copysign(most, wanted - value)
+
+
+def _rolled(pose: Pose, ahead: float, turn: float) -> Pose:
+    heading = pose.theta + turn / 2
+    return Pose(
+        pose.x + ahead * math.cos(heading), pose.y + ahead * math.sin(heading), wrap(pose.theta + turn)
+    )

@@ -1,0 +1,93 @@
+"""Where furniture, glass, low boxes and doors stand along a tour."""
+
+import math
+
+import numpy as np
+
+from placecell.drivers.types import Pose
+from placecell.hil.world.gaps import gap_to_boxes
+from placecell.hil.world.scene import Scene
+from placecell.hil.world.shapes import SPARE, Kind, Thing, footprint, stack
+from placecell.hil.world.strain import SPACING
+from placecell.hil.world.tour import TURNING_ROOM, Tour, fixes_both_axes
+
+METRES_BETWEEN: dict[Kind, float] = {"furniture": 5.0, "low_box": 30.0, "glass": 50.0}
+SIZES: dict[Kind, tuple[tuple[float, float], tuple[float, float]]] = {
+    "furniture": ((0.4, 0.3), (1.4, 0.7)),
+    "low_box": ((0.3, 0.3), (0.5, 0.4)),
+    "glass": ((1.0, 0.02), (2.0, 0.02)),
+}
+"""The least and the greatest length and width."""
+WIDEST_DOOR = 1.3
+ACROSS = np.array([-math.pi / 2, math.pi / 2])
+
+
+class Furnisher:
+    """Stands things beside the teacher's line, as near as 15 cm to the outline but never across it."""
+
+    def __init__(self, scene: Scene, tour: Tour, random: np.random.Generator) -> None:
+        self._scene, self._random, self._line = scene, random, tour.line
+        turns = [Thing("door", stop.pose, 2 * TURNING_ROOM, 2 * TURNING_ROOM).box for stop in tour.stops]
+        self._swept = stack([*(footprint(Pose(*pose)) for pose in self._line.tolist()), *turns])
+
+    def furnish(self) -> None:
+        for kind, metres in METRES_BETWEEN.items():
+            for _ in range(math.ceil(len(self._line) * SPACING / metres)):
+                length, width = self._random.uniform(*SIZES[kind]).tolist()
+                self._stand(Thing(kind, Pose(), length, width), np.arange(len(self._line)))
+
+    def move(self, share: float, robot: Pose) -> int:
+        """Put that share of the furniture somewhere else within a few metres. Returns how many moved."""
+        furniture = [thing for thing in self._scene.things if thing.kind == "furniture"]
+        wanted, moved = math.ceil(share * len(furniture)), 0
+        for index in self._random.permutation(len(furniture)):
+            if moved == wanted:
+                break
+            thing = furniture[index]
+            near = np.hypot(*(self._line[:, :2] - thing.pose[:2]).T) < 4
+            if self._stand(thing, np.flatnonzero(near), robot):
+                self._scene.take(thing)
+                moved += 1
+        return moved
+
+    def _stand(self, thing: Thing, beside: np.ndarray, robot: Pose | None = None) -> bool:
+        for _ in range(30):
+            there = Pose(*self._line[self._random.choice(beside)].tolist())
+            aside = self._random.uniform(0.5, 2.0) + thing.width / 2
+            offset = Pose(0.0, aside * float(self._random.choice((-1, 1))), self._random.normal(0, 0.15))
+            trial = thing._replace(pose=there.compose(offset))
+            if (
+                gap_to_boxes(trial.box, self._swept) >= 1.5 * SPARE
+                and self._scene.gap(trial.box) > 0
+                and (robot is None or robot.distance_to(trial.pose) > 1.5)
+                and self._in_sight(there, trial.pose)
+                # Furniture is a landmark, and a bare corridor has to stay as hard as it is.
+                and (thing.kind != "furniture" or fixes_both_axes(self._scene.floor, there.x, there.y))
+            ):
+                self._scene.put(trial)
+                return True
+        return False
+
+    def _in_sight(self, eye: Pose, target: Pose) -> bool:
+        between = np.linspace(eye[:2], target[:2], 60)
+        return bool(self._scene.floor.clearance_at(between).min() > 0.03)
+
+
+def doors_along(scene: Scene, tour: Tour) -> list[Thing]:
+    """A shut leaf for each of the narrowest points that the tour passes through."""
+    line = tour.line
+    doors: list[Thing] = []
+    clearance = scene.floor.clearance_at(line[:, :2])
+    for index in np.argsort(clearance, kind="stable")[: np.count_nonzero(clearance < WIDEST_DOOR / 2)]:
+        pose = Pose(*line[index].tolist())
+        if all(pose.distance_to(door.pose) > 1.5 for door in doors):
+            leaf = leaf_across(scene, pose)
+            if leaf.length <= WIDEST_DOOR:
+                doors.append(leaf)
+    return doors
+
+
+def leaf_across(scene: Scene, pose: Pose) -> Thing:
+    """A door from side to side of the way at `pose`, or 5 m to each side in the open."""
+    right, left = np.minimum(scene.cast(pose, pose, ACROSS, 5.0)[0], 5.0).tolist()
+    return Thing("door", pose.compose(Pose(0.0, (left - right) / 2, math.pi / 2)), left + right, 0.04)

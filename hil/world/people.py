@@ -1,0 +1,73 @@
+"""People who walk the same corridors as the robot, pause in them, and do not walk into it."""
+
+import math
+
+import numpy as np
+
+from placecell.drivers.types import Floats, Pose, Twist
+from placecell.hil.world import walking
+from placecell.hil.world.floor import Floor
+from placecell.hil.world.gaps import Box
+from placecell.hil.world.shapes import POWERBOT, SWING, footprint
+
+WARINESS = 1.25
+"""Nobody steps where the robot will be within this many seconds: 1 m from the bumper at full speed."""
+SECONDS_BETWEEN_RESTS = 40.0
+REST_SECONDS = (2.0, 12.0)
+
+
+class People:
+    def __init__(self, floor: Floor, line: Floats, random: np.random.Generator) -> None:
+        """`line` is a closed round of poses, which they walk either way and off its centre."""
+        self._floor, self._random = floor, random
+        leeway = np.clip(floor.clearance_at(line[:, :2]) - 0.35, 0, 0.8)
+        self._way = np.column_stack([line[:, :2], -leeway * np.sin(line[:, 2]), leeway * np.cos(line[:, 2])])
+        self.clear()
+
+    def clear(self) -> None:
+        self._set(np.empty((0, walking.COLUMNS)))
+
+    def enter(self, robot: Pose) -> None:
+        """Somebody appears on the way, away from the robot."""
+        distances = np.hypot(*(self._way[:, :2] - robot[:2]).T)
+        place = self._random.choice(np.flatnonzero(distances >= min(2.5, distances.max())))
+        self.stand(self._way[place, 0], self._way[place, 1], 0.0)
+
+    def stand(self, x: float, y: float, seconds: float) -> None:
+        """Somebody stands here for a while, then walks off."""
+        walker = np.zeros(walking.COLUMNS)
+        walker[[walking.X, walking.Y, walking.RESTING]] = x, y, seconds
+        walker[walking.PLACE] = np.hypot(*(self._way[:, :2] - (x, y)).T).argmin()
+        walker[walking.DIRECTION] = self._random.choice((-1, 1))
+        walker[[walking.HEADING, walking.PACE, walking.SIDE]] = self._random.uniform(
+            (-math.pi, 0.8, -1), (math.pi, 1.4, 1)
+        )
+        self._set(np.vstack([self._walkers, walker]))
+
+    def walk(self, seconds: float, boxes: Floats, robot: Pose, twist: Twist) -> None:
+        if not (count := len(self._walkers)):
+            return
+        if self._random.random() < count * seconds / SECONDS_BETWEEN_RESTS:
+            walker = self._walkers[self._random.integers(count)]
+            if walker[walking.RESTING] <= 0:
+                walker[[walking.RESTING, walking.SIDE]] = self._random.uniform(
+                    (REST_SECONDS[0], -1), (REST_SECONDS[1], 1)
+                )
+        floor, avoided = self._floor, _avoided(robot, twist)
+        walking.walk(self._walkers, self._way, floor.clearance, floor.resolution, boxes, avoided, seconds)
+        walking.shape(self._walkers, self.bodies, self.legs)
+
+    def _set(self, walkers: Floats) -> None:
+        self._walkers = walkers
+        self.bodies, self.legs = np.empty((len(walkers), 3)), np.empty((2 * len(walkers), 3))
+        walking.shape(walkers, self.bodies, self.legs)
+
+
+def _avoided(robot: Pose, twist: Twist) -> Box:
+    """The robot, and the ground that it is plainly about to cover."""
+    travel = twist.speed * WARINESS
+    x, y, cos, sin, half_length, half_width = footprint(
+        robot, POWERBOT.front + max(0.0, travel), POWERBOT.rear + max(0.0, -travel)
+    )
+    swing = min(SWING - half_width, abs(twist.turn_rate) * WARINESS * POWERBOT.rear)
+    return x, y, cos, sin, half_length + swing / 3, half_width + swing

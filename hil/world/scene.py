@@ -1,0 +1,64 @@
+"""Everything on the floor but the robot: walls, things and people."""
+
+import math
+
+import numpy as np
+
+from placecell.drivers.types import Floats, Pose
+from placecell.hil.world.floor import Floor
+from placecell.hil.world.gaps import Box, gap_to_boxes, gap_to_cells, gap_to_discs
+from placecell.hil.world.people import People
+from placecell.hil.world.rays import cast
+from placecell.hil.world.shapes import Thing, stack
+
+
+class Scene:
+    def __init__(self, floor: Floor, people: People) -> None:
+        self.floor, self.people = floor, people
+        self.things: dict[Thing, float] = {}
+        """Each thing, with the time at which somebody takes it away."""
+        self._restack()
+
+    def put(self, thing: Thing, until: float = math.inf) -> None:
+        self.things[thing] = until
+        self._restack()
+
+    def take(self, thing: Thing) -> None:
+        del self.things[thing]
+        self._restack()
+
+    def tidy(self, now: float) -> None:
+        if now >= self._next_removal:
+            self.things = {thing: until for thing, until in self.things.items() if until > now}
+            self._restack()
+
+    def gap(self, box: Box) -> float:
+        """To the nearest anything. Negative means that they overlap."""
+        return min(self.fixed_gap(box), gap_to_discs(box, self.people.bodies))
+
+    def fixed_gap(self, box: Box) -> float:
+        return min(gap_to_cells(box, self.floor.solid, self.floor.resolution), gap_to_boxes(box, self.boxes))
+
+    def nearest(self, box: Box) -> str:
+        gaps = [(gap_to_boxes(box, stack([thing.box])), str(thing.kind)) for thing in self.things]
+        gaps.append((gap_to_cells(box, self.floor.solid, self.floor.resolution), "wall"))
+        gaps.append((gap_to_discs(box, self.people.bodies), "person"))
+        return min(gaps)[1]
+
+    def cast(self, start: Pose, end: Pose, angles: Floats, reach: float, sonar: bool = False) -> Floats:
+        """(2, n): the ranges and incidences of a fan whose origin moves from `start` to `end`."""
+        floor, found = self.floor, np.empty((2, len(angles)))
+        ends = np.array(
+            (start, (end.x, end.y, start.theta + math.remainder(end.theta - start.theta, math.tau)))
+        )
+        boxes = self.boxes if sonar else self._visible
+        cast(
+            floor.leaps, floor.normals, floor.resolution, boxes, self.people.legs, ends, angles, reach, found
+        )
+        return found
+
+    def _restack(self) -> None:
+        self.boxes = stack(thing.box for thing in self.things)
+        self._visible = stack(thing.box for thing in self.things if thing.kind in ("furniture", "door"))
+        self.passing = [thing.pose for thing, until in self.things.items() if until < math.inf]
+        self._next_removal = min(self.things.values(), default=math.inf)

@@ -1,0 +1,67 @@
+"""What a laser and a compass really measure."""
+
+import math
+
+import numpy as np
+
+from placecell.drivers.settings import LaserSettings
+from placecell.drivers.types import Floats, Ints, Pose
+from placecell.hil.world.body import Body
+from placecell.hil.world.scene import Scene
+
+REACH = 5.6
+LEAST_RANGE = 0.02
+MOUNT_OFFSET, MOUNT_TWIST = 0.01, math.radians(0.5)
+SQUARE_LOSS, GLANCING_LOSS = 0.04, 0.9
+"""The chance of no echo from a surface met square on, and what a grazing one adds: a tenth overall."""
+
+HORIZONTAL_FIELD, VERTICAL_FIELD = 20.0, -44.0
+BIAS_SCALE = 0.4
+"""Metres over which the building's bias changes."""
+
+
+class Laser:
+    def __init__(self, scene: Scene, body: Body, told: LaserSettings, random: np.random.Generator) -> None:
+        """It sits a little off the mount that the daemon is `told`."""
+        self._scene, self._body, self._random = scene, body, random
+        self._upside_down = told.upside_down
+        direction, sign = random.uniform(0, math.tau), float(random.choice((-1, 1)))
+        error = Pose(
+            MOUNT_OFFSET * math.cos(direction), MOUNT_OFFSET * math.sin(direction), sign * MOUNT_TWIST
+        )
+        self.mount = Pose(told.x, told.y, math.radians(told.yaw_degrees)).compose(error)
+
+    def __call__(self, start_time: float, beam_period: float, angles: Floats, /) -> Ints:
+        end = self._body.pose_at(start_time + beam_period * (len(angles) - 1)).compose(self.mount)
+        start = self._body.pose_at(start_time).compose(self.mount)
+        ranges, facing = self._scene.cast(start, end, -angles if self._upside_down else angles, REACH)
+        ranges += np.clip(ranges, 1, REACH) * self._random.normal(0, 0.01, len(angles))
+        slant = 1 - facing
+        echoed = self._random.random(len(angles)) > SQUARE_LOSS + GLANCING_LOSS * slant * slant * slant
+        echoed &= (ranges <= REACH) & (ranges >= LEAST_RANGE)
+        millimetres: Ints = (ranges * echoed * 1000 + 0.5).astype(np.int64)
+        return millimetres
+
+
+class Magnetism:
+    """The Earth's field, turned by a bias tied to position, then bent by the robot's own iron."""
+
+    def __init__(self, body: Body, random: np.random.Generator) -> None:
+        self._body, self._random = body, random
+        self._north = random.uniform(0, math.tau)
+        self._waves = random.normal(0, 1 / BIAS_SCALE, (24, 2))
+        self._phases = random.uniform(0, math.tau, 24)
+        self._hard_iron = complex(*random.normal(0, 2, 2))
+        self._soft_iron = complex(*random.normal(0, 0.04, 2))
+
+    def bias(self, x: float, y: float) -> float:
+        """A normal field, stretched to what was measured indoors: median 14°, RMS 32°, 95% within 69°."""
+        normal = float(np.cos(self._waves @ (x, y) + self._phases).sum()) * math.sqrt(2 / len(self._phases))
+        return math.copysign(math.radians(25.2) * abs(normal) ** 1.5, normal)
+
+    def __call__(self, now: float, /) -> tuple[float, float, float]:
+        x, y, theta = self._body.pose_at(now)
+        bearing = self._north - theta + self.bias(x, y) + 0.02 * self._random.standard_normal()
+        field = HORIZONTAL_FIELD * complex(math.cos(bearing), math.sin(bearing))
+        field += self._soft_iron * field.conjugate() + self._hard_iron
+        return field.real, field.imag, VERTICAL_FIELD

@@ -1,0 +1,92 @@
+"""The simulated truth: a floor with its things and people, and the robot's body in it."""
+
+import math
+import sys
+
+import numpy as np
+
+from placecell.drivers.types import Pose
+from placecell.hil.world import walking
+from placecell.hil.world.body import Body
+from placecell.hil.world.floor import Floor
+from placecell.hil.world.furnishing import Furnisher, doors_along
+from placecell.hil.world.people import People
+from placecell.hil.world.scene import Scene
+from placecell.hil.world.shapes import POWERBOT, Kind, Thing
+from placecell.hil.world.tour import Tour
+
+STEP = 0.1
+SECONDS_BETWEEN_MISHAPS = 120.0
+MISHAP_SECONDS = (5.0, 15.0)
+MISHAP_DISTANCE = (2.5, 7.0)
+
+
+class World:
+    def __init__(self, floor: Floor, tour: Tour, random: np.random.Generator, furnished: bool = True) -> None:
+        self.floor, self.tour = floor, tour
+        self.mishaps = False
+        """Whether doors get shut, and low boxes put down on the way, for a few seconds now and then."""
+        for_people, for_body, for_furniture, self._random = random.spawn(4)
+        self._line = tour.line
+        self.people = People(floor, self._line, for_people)
+        self.scene = Scene(floor, self.people)
+        self.body = Body(self.scene, tour.stops[0].pose, for_body)
+        self.doors = doors_along(self.scene, tour)
+        self._furnisher = Furnisher(self.scene, tour, for_furniture)
+        if furnished:
+            self._furnisher.furnish()
+
+    def step(self, now: float) -> None:
+        """To be called every `STEP` seconds."""
+        self.body.advance(now)
+        self.scene.tidy(now)
+        self.people.walk(STEP, self.scene.boxes, self.body.pose, self.body.twist)
+        if self.mishaps and self._random.random() < STEP / SECONDS_BETWEEN_MISHAPS:
+            self._cause_mishap(now)
+
+    def set_people(self, count: int) -> None:
+        self.people.clear()
+        for _ in range(count):
+            self.people.enter(self.body.pose)
+
+    def move_furniture(self, share: float) -> int:
+        return self._furnisher.move(share, self.body.pose)
+
+    def company(self) -> float:
+        """Metres from the robot to the nearest person, or thing that will be taken away again."""
+        others = [*self.people.bodies.tolist(), *self.scene.passing]
+        x, y, _ = self.body.pose
+        return min((math.hypot(other[0] - x, other[1] - y) for other in others), default=math.inf)
+
+    def carry(self, pose: Pose) -> None:
+        """Put the robot somewhere else. Whoever and whatever is only passing makes room."""
+        self.body.place(pose)
+        self.scene.tidy(sys.float_info.max)
+        self.set_people(len(self.people.bodies))
+
+    def step_out(self, ahead: float, seconds: float) -> None:
+        """Somebody is suddenly standing `ahead` metres from the front bumper."""
+        x, y, _ = self.body.pose.compose(Pose(POWERBOT.front + ahead + walking.RADIUS))
+        self.people.stand(x, y, seconds)
+
+    def put_ahead(self, kind: Kind, ahead: float, width: float, until: float = math.inf) -> Thing:
+        """Stand something across the robot's nose, `ahead` metres from the front bumper."""
+        depth = 0.03 if kind in ("glass", "door") else 0.35
+        pose = self.body.pose.compose(Pose(POWERBOT.front + ahead + depth / 2, 0.0, math.pi / 2))
+        self.scene.put(thing := Thing(kind, pose, width, depth), until)
+        return thing
+
+    def _cause_mishap(self, now: float) -> None:
+        spots = [Pose(*pose) for pose in self._line[::5].tolist()]
+        boxes = [Thing("low_box", pose, 0.35, 0.4) for pose in spots]
+        nearest, farthest = MISHAP_DISTANCE
+        options = [
+            thing
+            for thing in (self.doors if self._random.integers(2) else boxes)
+            if nearest < thing.pose.distance_to(self.body.pose) < farthest
+        ]
+        if options:
+            thing = options[self._random.integers(len(options))]
+            self.scene.put(
+                thing, max(self.scene.things.get(thing, 0), now + self._random.uniform(*MISHAP_SECONDS))
+            )
