@@ -16,7 +16,7 @@ DEGREES = 360
 SILENT, UNSEEN = 1e3, -1.0
 RANGE = 4.6
 _CELL, _CELLS = 0.03, 128
-_JOINED, _LEGS, _FEET, _DRIVEN = 0.15, 0.42, 0.16, 0.36
+_JOINED, _LEGS, _FEET = 0.15, 0.42, 0.16
 _AFTERGLOW = 0.55
 """Seconds for which a hit outlives beams that neither confirm nor refute it."""
 
@@ -133,37 +133,24 @@ def recall(
     return count
 
 
-@kernel("void(f8[:, ::1], i8, f8[:, ::1], f8[:, ::1], f8, f8, f8)")
-def allow_for_feet(
-    points: Floats, count: int, poses: Floats, clearance: Floats, x: float, y: float, theta: float
-) -> None:
-    """Widen whatever is as slim as a pair of legs and stands where teaching found room.
-
-    `poses` and `clearance` are the track's, and x, y and theta give the odometry's frame in the map.
-    """
-    cos, sin, first = math.cos(theta), math.sin(theta), 0
+@kernel("void(f8[:, ::1], i8, f8[:, ::1])")
+def allow_for_feet(points: Floats, count: int, haunts: Floats) -> None:
+    """Widen whatever is as slim as a pair of legs and stands in one of the discs `haunts`."""
+    first = 0
     for last in range(count):
-        px, py = points[last, 0], points[last, 1]
-        if (
-            last + 1 < count
-            and (points[last + 1, 0] - px) ** 2 + (points[last + 1, 1] - py) ** 2 < _JOINED**2
-        ):
+        x, y = points[last, 0], points[last, 1]
+        if last + 1 < count and (points[last + 1, 0] - x) ** 2 + (points[last + 1, 1] - y) ** 2 < _JOINED**2:
             continue
-        if (points[first, 0] - px) ** 2 + (points[first, 1] - py) ** 2 < _LEGS**2:
-            for row in range(first, last + 1):
-                px, py = (
-                    x + cos * points[row, 0] - sin * points[row, 1],
-                    y + sin * points[row, 0] + cos * points[row, 1],
-                )
-                for pose in range(len(poses)):
-                    dx, dy = px - poses[pose, 0], py - poses[pose, 1]
-                    if dx * dx + dy * dy < 1.5:
-                        distance = math.sqrt(dx * dx + dy * dy)
-                        left = math.cos(poses[pose, 2]) * dy - math.sin(poses[pose, 2]) * dx
-                        room = clearance[pose, int(left < 0)] if abs(left) > 0.75 * distance else _DRIVEN
-                        if distance < room - 0.1 + 3 * points[row, 2]:
-                            points[row, 2] += _FEET
-                            break
+        if (points[first, 0] - x) ** 2 + (points[first, 1] - y) ** 2 < _LEGS**2:
+            middle = (first + last) // 2
+            x, y, doubt = points[middle, 0], points[middle, 1], -3 * points[middle, 2]
+            for disc in range(len(haunts)):
+                if (x - haunts[disc, 0]) ** 2 + (y - haunts[disc, 1]) ** 2 < max(
+                    0.0, haunts[disc, 2] - doubt
+                ) ** 2:
+                    for row in range(first, last + 1):
+                        points[row, 2] += _FEET
+                    break
         first = last + 1
 
 

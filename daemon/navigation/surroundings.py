@@ -4,10 +4,11 @@ from collections import deque
 
 import numpy as np
 
+from placecell.daemon.navigation.haunts import Haunts
 from placecell.daemon.navigation.sight_kernels import DEGREES, UNSEEN, allow_for_feet, look, recall
 from placecell.daemon.navigation.sonar import Sonar
 from placecell.daemon.navigation.walkers import Walkers
-from placecell.drivers.types import BaseReading, Chassis, Floats, Pose, SonarEcho, Sweep
+from placecell.drivers.types import BaseReading, Chassis, Floats, SonarEcho, Sweep
 from placecell.maps.fix import Fix
 from placecell.maps.track import SECTORS, Track
 
@@ -29,8 +30,7 @@ class Surroundings:
         self._views: deque[Floats] = deque(maxlen=_VIEWS)
         self._remembered: Floats = np.empty((0, 4))
         self._time = 0.0
-        self._track, self._taught_around = Track(), Pose()
-        self._taught = self._track.poses, self._track.clearance
+        self._haunts = Haunts(chassis.outline)
 
     def observe(
         self, sweep: Sweep, base: BaseReading, echoes: list[SonarEcho], track: Track, fix: Fix
@@ -43,12 +43,7 @@ class Surroundings:
         count = look(
             sweep.origins, sweep.bearings, sweep.kinds, sweep.points, x, y, theta, view, self.tally, points
         )
-        if fix.state == "tracking" and fix.track_id is not None:
-            if fix.pose.distance_to(self._taught_around) > 1.0 or track is not self._track:
-                self._track, self._taught_around = track, fix.pose
-                near = track.current & (np.hypot(*(track.poses[:, :2] - fix.pose[:2]).T) < 5.0)
-                self._taught = track.poses[near], track.clearance[near]
-            allow_for_feet(points, count, *self._taught, *fix.pose.compose(sweep.odometry.inverse()))
+        allow_for_feet(points, count, self._haunts.around(sweep, track, fix, self.walkers.last_seen()))
         self._views.append(view)
         elapsed, self._time = sweep.time - self._time, sweep.time
         count = recall(points, count, self._remembered, view, self._views[0], x, y, elapsed, moving)

@@ -1,6 +1,7 @@
 """People, as far as a laser can tell: small things that move into what was free space."""
 
 import math
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from placecell.drivers.types import Floats
 
 _SIZE = 0.55
 _FORGET = 0.45
+_LINGER = 20.0
 _SIGHTINGS = 3
 _SLOWEST = 0.2
 
@@ -27,8 +29,14 @@ class _Walker:
 class Walkers:
     def __init__(self) -> None:
         self._walkers: list[_Walker] = []
+        self._halted: deque[_Walker] = deque(maxlen=24)
 
     def watch(self, now: float, moving: Floats) -> None:
+        for walker in self._walkers:
+            if now - walker.seen_at >= _FORGET and walker.sightings >= _SIGHTINGS:
+                self._halted.append(walker)
+        while self._halted and now - self._halted[0].seen_at > _LINGER:
+            self._halted.popleft()
         self._walkers = [walker for walker in self._walkers if now - walker.seen_at < _FORGET]
         for position in _clumps(moving):
             unseen = [walker for walker in self._walkers if walker.seen_at < now]
@@ -39,6 +47,12 @@ class Walkers:
             walker.velocity += surprise / (now - walker.seen_at) * max(0.25, 0.8 / walker.sightings)
             walker.position, walker.seen_at = position - 0.3 * surprise, now
             walker.sightings += 1
+
+    def last_seen(self) -> list[complex]:
+        """Where people are walking, and where they lately stopped or went out of sight."""
+        return [
+            walker.position for walker in (*self._walkers, *self._halted) if walker.sightings >= _SIGHTINGS
+        ]
 
     def at(self, time: float) -> Floats:
         """(n, 4): the position and velocity of each, in the odometry frame."""
