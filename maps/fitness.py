@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from placecell.drivers.types import Pose
+from placecell.drivers.types import Ints, Pose
 from placecell.maps.building import Building
 from placecell.maps.localising.anchors import REACH
 from placecell.maps.localising.judging import SPACING, judge, within
@@ -24,18 +24,21 @@ def working_bytes(building: Building) -> int:
 
 
 def localises(building: Building) -> bool:
-    """Whether the taught scans, started a little off, still find their own poses in the anchors."""
-    track, places = building.track, building.places
-    if not len(places):
-        return False
-    ids, failures = np.flatnonzero(track.current)[::STRIDE].tolist(), 0
-    for track_id in ids:
+    """The acceptance test of a new clustering."""
+    ids = np.flatnonzero(building.track.current)[::STRIDE]
+    return len(ids) > 0 and len(unlocalised(building, ids)) <= MOST_FAILURES * len(ids)
+
+
+def unlocalised(building: Building, ids: Ints) -> list[int]:
+    """The track ids whose own scans, started a little off, do not find their poses in the anchors."""
+    track, failures, around = building.track, [], None
+    for track_id in ids.tolist():
         taught = track.pose(track_id)
+        if not (around and around.serves(taught)):
+            around = Surroundings(track, building.places, taught)
         view = within(merged(building.archive[track_id].surface, SPACING)[0], REACH)
-        target = Surroundings(track, places, taught).target
-        pose = target.align(view, taught.compose(NUDGE)).pose
-        failures += (
-            pose.distance_to(taught) > 0.2
-            or judge(target, view, pose).explained < (len(view) - FEW_POINTS) / 2
-        )
-    return failures <= MOST_FAILURES * len(ids)
+        pose = around.target.align(view, taught.compose(NUDGE)).pose
+        explained = judge(around.target, view, pose).explained
+        if pose.distance_to(taught) > 0.2 or explained < (len(view) - FEW_POINTS) / 2:
+            failures.append(track_id)
+    return failures

@@ -1,7 +1,5 @@
 """From a track and its archive to places. They follow from the attention alone, whatever came before."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
@@ -14,6 +12,7 @@ from placecell.maps.localising.anchors import anchor_of
 from placecell.maps.matching.signatures import SECTOR, SECTORS
 from placecell.maps.matching.surfaces import moved
 from placecell.maps.places import SIGNATURE_UNIT, Places
+from placecell.maps.poses import relative
 from placecell.maps.track import Track
 
 POSITION_TOLERANCE = 2.0
@@ -43,7 +42,7 @@ def build_places(track: Track, archive: Archive, attention: Floats, previous: Pl
 
     by_place = ids[np.argsort(labels, kind="stable")]
     bounds = np.concatenate([[0], np.bincount(labels).cumsum()])
-    offsets = _relative(track.poses[by_place], track.poses[medoids[of_track[by_place]]])
+    offsets = relative(track.poses[by_place], track.poses[medoids[of_track[by_place]]])
     sizes = [len(archive[track_id].surface) for track_id in by_place.tolist()]
     recipe = np.column_stack([by_place, sizes, np.rint(offsets * (500, 500, 2000))]).astype(np.int64)
     known = _anchors_by_fingerprint(previous or Places())
@@ -94,12 +93,6 @@ def _connected(labels: Ints, medoids: Ints, links: Ints) -> Ints:
     joined = np.arange(len(scrap))
     joined[scraps] = hosts[first]
     return np.unique(joined[pieces], return_inverse=True)[1].astype(np.int64)
-
-
-def _relative(poses: Floats, origins: Floats) -> Floats:
-    dx, dy, turn = (poses - origins).T
-    cos, sin = np.cos(origins[:, 2]), np.sin(origins[:, 2])
-    return np.column_stack([cos * dx + sin * dy, cos * dy - sin * dx, turn % math.tau])
 
 
 def _anchor(archive: Archive, members: Ints, offsets: Floats) -> tuple[NDArray[np.int16], Octets]:
