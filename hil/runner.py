@@ -24,6 +24,7 @@ EPOCH = 1_767_261_600.0
 WORK_TIME = 0.25
 """How long each of the worker's tasks takes on the virtual clock."""
 LONGEST_ANSWER = 60.0
+START_UP = 20.0
 
 Listener = Callable[[CoreEvent, Sequence[Effect]], None]
 
@@ -57,6 +58,9 @@ class Rig:
     def health(self) -> HealthMessage:
         health: HealthMessage = self.robot.parts.out.latest["health"]
         return health
+
+    def devices_work(self) -> bool:
+        return set(self.health.devices.values()) == {"ok"}
 
     def clock_time(self, wall_time: float) -> float:
         return wall_time - EPOCH

@@ -7,7 +7,7 @@ from placecell.daemon.events import TICK
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import STILL, Floats, Pose, Twist
 from placecell.hil.hand import Hand, turn_towards
-from placecell.hil.runner import Rig
+from placecell.hil.runner import START_UP, Rig
 from placecell.hil.world.gaps import gap_to_discs
 from placecell.hil.world.shapes import POWERBOT, footprint
 
@@ -19,7 +19,6 @@ BACKING_SECONDS = 3.0
 LONGEST_STRUGGLE = 120.0
 COURTESY = 0.35
 """The teacher lets go when somebody stands this near the bumper."""
-START_UP = 20.0
 
 
 class Teacher:
@@ -30,7 +29,7 @@ class Teacher:
 
     def teach(self) -> protocol.TaughtReply:
         rig, tour = self._rig, self._rig.world.tour
-        if not rig.wait_until(lambda: set(rig.health.devices.values()) == {"ok"}, START_UP):
+        if not rig.wait_until(rig.devices_work, START_UP):
             raise PlacecellError(f"The emulated devices did not come up: {rig.health.devices}.")
         rig.wait(1.0)
         rig.ask(protocol.TeachStart())

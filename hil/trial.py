@@ -3,7 +3,7 @@
 import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from placecell.daemon.settings import Settings
 from placecell.daemon.shell.recorder import Recorder
 from placecell.drivers.types import STILL, Pose
 from placecell.hil.hardware import RIG_SETTINGS, Hardware
-from placecell.hil.runner import Rig
+from placecell.hil.runner import START_UP, Rig
 from placecell.hil.teacher import Teacher
 from placecell.hil.truth import Delivery, Truth
 from placecell.hil.world.floor import Floor
@@ -42,6 +42,13 @@ class Conditions:
 
 STANDARD = Conditions()
 CALM = Conditions(people=0, moved_furniture=0.0, mishaps=False)
+
+
+class Lesson(NamedTuple):
+    """What teaching leaves: the daemon's map, and the true poses of its stations."""
+
+    building: Building
+    stations: dict[str, Pose]
 
 
 class Trial:
@@ -80,11 +87,17 @@ class Trial:
         """Drive the tour, change the building as the conditions say, and arm the robot."""
         teacher = Teacher(self.rig, self._teaching)
         self.warnings, self.stations = teacher.teach().warnings, teacher.stations
-        self.world.move_furniture(self.conditions.moved_furniture)
-        self.world.mishaps = self.conditions.mishaps
-        self.rig.resume()
-        self.rig.wait(1.0)
-        return self
+        self.lesson = Lesson(self.rig.robot.building, self.stations)
+        return self._open_for_business()
+
+    def recall(self, lesson: Lesson) -> Self:
+        """In place of `teach`: start at home with the `lesson` of a trial on the same floor and seed."""
+        self.lesson, self.stations = lesson, lesson.stations
+        self.rig.restart(building=lesson.building)
+        self.rig.wait_until(self.rig.devices_work, START_UP)
+        self.rig.ask(protocol.Here(station=next(iter(self.stations))))
+        self.rig.wait_until(self._tracking, FINDING_ITSELF)
+        return self._open_for_business()
 
     def copy(self) -> Self:
         """The same moment, to be taken another way."""
@@ -189,6 +202,13 @@ class Trial:
             elif not each.arrived:
                 found.append((each.end, f"the job to {each.station} ended as {each.outcome}. {each.reason}"))
         return [f"At {time:.0f} s, {text}" for time, text in sorted(found)]
+
+    def _open_for_business(self) -> Self:
+        self.world.move_furniture(self.conditions.moved_furniture)
+        self.world.mishaps = self.conditions.mishaps
+        self.rig.resume()
+        self.rig.wait(1.0)
+        return self
 
     def _watch(self) -> None:
         self.rig.watchers.append(lambda: self.truth.note(self.rig.now))
