@@ -1,12 +1,12 @@
 """Turns the learner's wishes into new places, away from the control loop, and says what changed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from placecell.drivers.types import Floats
 from placecell.maps.building import Building
-from placecell.maps.fitness import localises
+from placecell.maps.fitness import MOST_FAILURES, STRIDE, unlocalised
 from placecell.maps.places import Places
 from placecell.maps.placing import build_places
 
@@ -18,8 +18,9 @@ Reasons = dict[str, list[int]]
 class Change:
     places: Places | None
     """None if the track does not localise in them."""
-    attention: Floats
     reasons: Reasons
+    too_coarse: list[int] = field(default_factory=list)
+    """The coarsened poses round those that did not localise."""
 
     def note(self, before: Building) -> str:
         assert self.places is not None
@@ -41,5 +42,13 @@ def _whereabouts(ids: list[int], building: Building) -> str:
 
 
 def recluster(building: Building, attention: Floats, reasons: Reasons) -> Change:
+    """Only ground with a new anchor is tested, and only what localised before counts against the change."""
     places = build_places(building.track, building.archive, attention, building.places)
-    return Change(places if localises(replace(building, places=places)) else None, attention, reasons)
+    renewed = np.flatnonzero(~np.isin(places.fingerprints, building.places.fingerprints))
+    tested = np.flatnonzero(np.isin(places.of_track, renewed))[::STRIDE]
+    failed = np.array(unlocalised(replace(building, places=places), tested), np.int64)
+    lost = np.setdiff1d(failed, unlocalised(building, failed))
+    if len(lost) <= MOST_FAILURES * len(tested):
+        return Change(places, reasons)
+    spoilt = np.isin(places.of_track, places.of_track[lost])
+    return Change(None, reasons, np.flatnonzero(spoilt & (attention > building.places.attention)).tolist())

@@ -15,7 +15,7 @@ PRIOR = 5e-5
 FALSE_COMPLAINT = 0.05
 NOTICED = 0.85
 """The chance that a recipient complains when there is cause."""
-FADING = (0.80, 0.93)
+FADING = (0.91, 0.96)
 """What is left of a belief after a pass. Stretches fade at different rates, so that they are tried coarser
 one at a time, and a new complaint points at one of them."""
 STRETCH = 8
@@ -45,8 +45,8 @@ def fade(limits: Floats, ids: Ints) -> None:
 
 
 def risk(limits: Floats, ids: Ints, levels: Ints) -> Floats:
-    """The chance that each pose spoils a job at that level, and would not at the finest."""
+    """The chance, beyond the prior, that each pose spoils a job at that level, and would not at the finest."""
     steps = np.arange(LEVELS)
     curable = (steps > 0) & (steps <= levels[:, None])
-    chances: Floats = (limits[ids] * curable).sum(axis=1)
+    chances: Floats = ((limits[ids] - PRIOR) * curable).sum(axis=1)
     return chances

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from placecell.daemon.learning import complaints
-from placecell.daemon.learning.ladder import LEVELS, levels_of
+from placecell.daemon.learning.ladder import LADDER, LEVELS, levels_of
 from placecell.daemon.learning.policies import CLEAN_RUN, Lesson, Role, Situation, Trouble
 from placecell.daemon.learning.rewards import COMPLAINT_COST, PLACE_CHARGE, SPACING, Visit
 from placecell.drivers.types import Floats, Ints
@@ -15,7 +15,7 @@ from placecell.maps.clustering.qtable import Action
 POSE = np.dtype(
     [
         ("attention", "<f8"),  # At the last visit to its place, or 0 if there has been none.
-        ("costs", "<f4", 4),  # As in `Visit`, then the charge for its place, when each was last measured.
+        ("costs", "<f4", 3),  # As in `Visit`, when each was last measured.
         ("limits", "<f8", LEVELS),  # See `complaints`.
         ("narrow", "?"),
         ("shaken", "u1"),  # Passes for which it still counts as having faltered.
@@ -29,8 +29,8 @@ POSE = np.dtype(
 UNVISITED = np.array((0, np.nan, complaints.PRIOR, False, 0, CLEAN_RUN, 0, np.nan, False, -1), POSE)
 SHAKEN_PASSES = 2
 HELD_PASSES = 40
-HARM = 2.0
-"""Seconds a metre by which a change must worsen a place to be undone. Less is left to the Q-table."""
+HARM = 3.0
+"""Seconds by which a change must worsen a place to be undone. Less is left to the Q-table."""
 WORTH_SLOWING = 0.005
 """The risk at one pose at which a complaint's cost is about twice that of crawling past."""
 STATION_RADIUS = 1.5
@@ -50,9 +50,7 @@ class Ground:
     def visit(self, visit: Visit, building: Building) -> list[Lesson]:
         """Note a drive, and judge the decisions that were taken after the last one over the same ground."""
         poses, places, ids = self.poses, building.places, visit.ids
-        place = places.of_track[ids]
-        charge = PLACE_CHARGE / (SPACING * np.bincount(place)[place])
-        costs = np.column_stack([visit.costs, charge])
+        place, costs = places.of_track[ids], visit.costs
         gain = np.nan_to_num(poses["costs"][ids] - costs)
         poses["costs"][ids] = np.where(np.isnan(costs), poses["costs"][ids], costs)
         poses["narrow"][ids] = visit.narrow
@@ -62,10 +60,10 @@ class Ground:
         poses["shaken"][members] = np.where(faltered, SHAKEN_PASSES, _less_one(poses["shaken"][members]))
         poses["clean"][members] = np.where(faltered, 0, np.minimum(poses["clean"][members], 254) + 1)
         poses["held"][members] = _less_one(poses["held"][members])
-        poses["undo_to"][members] = np.nan
+        poses["undo_to"][members[places.attention[members] <= poses["undo_to"][members]]] = np.nan
 
-        lessons = self._judge(ids, gain.sum(axis=1), building)
-        self._undo_harm(ids, -gain[:, :3].sum(axis=1), members, building)
+        lessons = self._judge(ids, gain, building)
+        self._undo_harm(ids, -gain.sum(axis=1) * SPACING, members, building)
         complaints.fade(poses["limits"], members)
         poses["attention"][members] = places.attention[members]
         poses["decided"][members], poses["due"][members] = -1, True
@@ -103,7 +101,11 @@ class Ground:
         decided = self.poses["decided"][ids].astype(np.int64)
         before, now = decided[:, 2], levels_of(attention[ids])
         averted = complaints.risk(limits, ids, before) - complaints.risk(limits, ids, now)
-        reward = gain + COMPLAINT_COST * averted / SPACING
+        spared = 1 / LADDER[before] - 1 / LADDER[now]
+        gain = np.where(
+            (before == now)[:, None] & (True, False, False), 0.0, gain
+        )  # Then time is just noise.
+        reward = gain.sum(axis=1) + COMPLAINT_COST * averted / SPACING + PLACE_CHARGE * spared
         lessons = []
         for group, situation in self.groups(ids, attention, building):
             rows = np.searchsorted(ids, group)
@@ -120,7 +122,7 @@ class Ground:
     def _undo_harm(self, ids: Ints, harm: Floats, members: Ints, building: Building) -> None:
         poses, places = self.poses, building.places
         before, place = poses["attention"], places.of_track[ids]
-        harmed = np.flatnonzero(np.bincount(place, harm - HARM) > 0)
+        harmed = np.flatnonzero(np.bincount(place, harm) > HARM)
         coarsened = members[(before[members] > 0) & (places.attention[members] > before[members])]
         undone = coarsened[np.isin(places.of_track[coarsened], harmed)]
         poses["undo_to"][undone], poses["held"][undone] = before[undone], HELD_PASSES

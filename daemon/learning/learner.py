@@ -6,6 +6,7 @@ through that place judges the decision, and the lesson goes into one Q-table tha
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import cast
 
@@ -26,6 +27,7 @@ from placecell.drivers.types import Floats
 from placecell.maps.building import Building
 from placecell.maps.clustering.qtable import Action
 from placecell.maps.places import Places
+from placecell.maps.thesis import Tolerance, thesis_map
 
 ROUTE = np.dtype([("id", "<i4"), ("level", "i1"), ("last_stretch", "?")])
 REST_AFTER_ROLLBACK = 20
@@ -38,12 +40,16 @@ ROOMY = 1.5
 
 class Learner:
     def __init__(
-        self, settings: LearningSettings, max_speed: float, saved: bytes | None, method: str = "placecell"
+        self,
+        settings: LearningSettings,
+        max_speed: float,
+        saved: bytes | None,
+        method: str = "placecell",
+        tolerance: Tolerance = 0.6,
     ) -> None:
         self._settings, self._max_speed = settings, max_speed
-        self._memory = recall(saved) if saved else Memory(method=method, table=starting_table(method))
-        if self._memory.method != method:
-            self._memory.method, self._memory.table = method, starting_table(method)
+        self._method, self._tolerance = method, tolerance
+        self._memory = recall(saved) if saved else Memory(table=starting_table())
         self._ground = Ground(self._memory.ground)
         self._undecided = bool(self._ground.poses["due"].any())
         self.lessons: list[Lesson] = []
@@ -70,6 +76,7 @@ class Learner:
         return [delivery.outcome(self._max_speed) for delivery in self._memory.recent]
 
     def record(self, job_id: int, trip: Trip, building: Building) -> None:
+        building = self._as_driven(building)
         memory, visit = self._memory, visit_of(trip, building)
         if (delivery := self._delivery(job_id)) is None:
             delivery = Delivery(job_id)
@@ -110,7 +117,8 @@ class Learner:
         if rating in ("far", "wrong"):
             route = route[route["last_stretch"]]
         self._ground.fit(building)
-        self._ground.hear(route["id"].astype(np.int64), route["level"].astype(np.int64), complaint, building)
+        ids, levels = route["id"].astype(np.int64), route["level"].astype(np.int64)
+        self._ground.hear(ids, levels, complaint, self._as_driven(building))
         self._undecided |= complaint and self._settings.policy != "thesis"
 
     def take_task(self, building: Building) -> Callable[[], object] | None:
@@ -120,7 +128,7 @@ class Learner:
         self._ground.fit(building)
         random = np.random.default_rng([self._settings.seed, self.deliveries])
         decide = self._decide_as_thesis if self._settings.policy == "thesis" else self._decide
-        attention, reasons = decide(building, random)
+        attention, reasons = decide(self._as_driven(building), random)
         self._ground.poses["due"] = False
         if not reasons or self.deliveries < self._memory.resting_until:
             return None
@@ -129,7 +137,10 @@ class Learner:
     def accept(self, result: object, building: Building) -> tuple[Places, str] | None:
         change = cast(Change, result)
         if change.places is None:
-            self._ground.poses["held"][change.attention > building.places.attention] = HELD_PASSES
+            if change.too_coarse:  # Try the rest of the change without them.
+                self._ground.poses["held"][change.too_coarse] = HELD_PASSES
+                self._ground.poses["due"][np.concatenate(list(change.reasons.values()))] = True
+                self._undecided = self._settings.policy != "thesis"
             return None
         return change.places, change.note(building)
 
@@ -143,6 +154,12 @@ class Learner:
         return msgspec.msgpack.encode(
             msgspec.structs.replace(self._memory, ground=self._ground.poses.tobytes())
         )
+
+    def _as_driven(self, building: Building) -> Building:
+        """The thesis's method drives by places of its own, made from the same attention."""
+        if self._method != "thesis":
+            return building
+        return replace(building, places=thesis_map(building, self._tolerance).places)
 
     def _delivery(self, job_id: int) -> Delivery | None:
         return next((delivery for delivery in reversed(self._memory.recent) if delivery.job == job_id), None)

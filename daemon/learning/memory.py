@@ -37,7 +37,6 @@ class Delivery(Struct):
 
 class Memory(Struct, kw_only=True):
     version: int = VERSION
-    method: str
     table: QTable
     frozen: bool = False
     deliveries: int = 0

@@ -57,8 +57,8 @@ class Lesson(NamedTuple):
     next_state: str
 
 
-def starting_table(method: str) -> QTable:
-    return msgspec.json.decode(files(__package__).joinpath(f"{method}.json").read_bytes(), type=QTable)
+def starting_table() -> QTable:
+    return msgspec.json.decode(files(__package__).joinpath("starting_table.json").read_bytes(), type=QTable)
 
 
 def choose(

@@ -12,6 +12,7 @@ from placecell.maps.building import Building
 SPACING = 0.3
 """Metres between taught poses, roughly."""
 PLACE_CHARGE = 0.5
+"""For a metre's share of the places at ψ = 1. Their number goes as 1 / ψ."""
 COMPLAINT_COST = 240.0
 FAILURE_COST = 60.0
 DOUBT_COST = 3.0
@@ -20,7 +21,7 @@ MISS_COST = 40.0
 """For each metre."""
 ENDS = 1.0
 """So near a station, time goes on turning and docking, whatever the places."""
-LAST_STRETCH = 2.0
+LAST_STRETCH = 1.0
 """The metres that answer for how a drive ended."""
 SLOWEST_PACE = 6.0
 NOTABLE_DOUBT = 0.3
@@ -55,7 +56,7 @@ def visit_of(trip: Trip, building: Building) -> Visit:
         np.bincount(which, column, len(ids)) for column in (*passages[:, 1:].T, ends, left < LAST_STRETCH)
     )
     # People and shut doors also hide the walls, so doubt beside them is no more the map's fault than delay.
-    unhindered = hindered <= doubted
+    unhindered = hindered == 0
     ended = (last > 0) & (not trip.blocked)
     miss = max(trip.miss or 0.0, trip.approach_miss or 0.0)
     ending = MISS_COST * min(miss, WORST_MISS) + FAILURE_COST * (not trip.arrived)

@@ -1,0 +1,82 @@
+"""The thesis's own map: places are clusters of eight ranges, taken along the compass's directions."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import dijkstra
+
+from placecell.drivers.types import Floats, Ints
+from placecell.maps.archive import Sample
+from placecell.maps.building import Building
+from placecell.maps.clustering.kflann import Clusterer
+from placecell.maps.places import Places
+from placecell.maps.poses import apart, wrapped
+
+Tolerance = float | Literal["sd"]
+"""δ at ψ = 1: metres, or each range's standard deviation."""
+DIRECTIONS = np.arange(8) * math.tau / 8
+VIGILANCE = 0.75
+BEAM = math.radians(4)
+NO_ECHO = 5.6
+
+
+def compass_ranges(points: Floats, heading: float) -> Floats:
+    """The range of the hit nearest to each direction."""
+    if not len(points):
+        return np.full(len(DIRECTIONS), NO_ECHO)
+    off = np.abs(wrapped(np.arctan2(points[:, 1], points[:, 0]) + heading - DIRECTIONS[:, None]))
+    return np.where(off.min(axis=1) < BEAM, np.hypot(*points[off.argmin(axis=1)].T), NO_ECHO)
+
+
+@lru_cache(maxsize=8192)
+def _taught_ranges(sample: Sample) -> Floats:
+    return compass_ranges(sample.points, sample.heading or 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class ThesisMap:
+    places: Places
+    """Without anchors."""
+    signatures: Floats
+    positions: Floats
+    norths: Floats
+    """Where the compass's north lay in the map's frame, in each place."""
+
+    def recognise(self, points: Floats, heading: float) -> int:
+        return int(np.linalg.norm(self.signatures - compass_ranges(points, heading), axis=1).argmin())
+
+    def way(self, start: int, goal: int, setbacks: Floats) -> list[int]:
+        """The shortest chain of places, with `setbacks` metres added to each edge. Empty if there is none."""
+        first, second = self.places.edges.T
+        lengths = apart(self.positions[first], self.positions[second]) + setbacks + 1e-3
+        graph = csr_array((lengths, (first, second)), shape=(len(self.places),) * 2)
+        towards: Ints = dijkstra(graph, directed=False, indices=goal, return_predecessors=True)[1]
+        way = [start]
+        while way[-1] >= 0 and way[-1] != goal:
+            way.append(towards.item(way[-1]))
+        return way if way[-1] == goal else []
+
+
+def thesis_map(building: Building, tolerance: Tolerance) -> ThesisMap:
+    """Under the attention of `building`'s own places."""
+    track, attention = building.track, building.places.attention
+    ids = np.flatnonzero(track.current)
+    samples = [building.archive[track_id] for track_id in ids.tolist()]
+    ranges = np.array([_taught_ranges(sample) for sample in samples])
+    deltas = np.maximum(ranges.std(axis=0), 1e-3) if tolerance == "sd" else tolerance
+    labels, medoids, *_ = Clusterer(ranges, deltas, VIGILANCE).cluster(attention[ids])
+    of_track = np.full(len(track), -1, np.int64)
+    of_track[ids] = labels
+    ends = np.sort(of_track[track.links], axis=1)
+    edges = np.unique(ends[(ends[:, 0] != ends[:, 1]) & (ends[:, 0] >= 0)], axis=0)
+    norths = track.poses[ids, 2] - [sample.heading or 0.0 for sample in samples]
+    return ThesisMap(
+        Places(of_track, attention, ids[medoids], edges),
+        ranges[medoids],
+        track.poses[ids[medoids], :2],
+        np.arctan2(np.bincount(labels, np.sin(norths)), np.bincount(labels, np.cos(norths))),
+    )
