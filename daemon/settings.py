@@ -16,6 +16,8 @@ class DrivingSettings(Section, frozen=True):
     hand_speed: Annotated[float, Meta(ge=0.1, le=0.8)] = 0.4
     steering: Literal["follower", "rules"] = "follower"
     method: Literal["placecell", "thesis"] = "placecell"
+    thesis_tolerance: Annotated[float, Meta(ge=0.05, le=5)] | Literal["sd"] = 0.6
+    """For the thesis's method: a range's tolerance at attention 1, in metres, or its standard deviation."""
 
 
 class JobSettings(Section, frozen=True):

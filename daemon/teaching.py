@@ -102,6 +102,7 @@ class Teaching:
 
     def _accept_draft(self, namings: tuple[_Naming, ...], ground: Building) -> None:
         atlas = self._atlas
+        self._mapper.accept(ground)
         atlas.building = atlas.versioned(ground, self._version, "Teaching, not finished.")
         for command, track_id, scan in namings:
             try:

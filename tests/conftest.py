@@ -19,3 +19,18 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"In CI a skip fails: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="session")
+def taught_office():
+    """The package's building with three stations and nobody in it, taught once. Tests change only copies."""
+    from placecell.hil.trial import CALM, Trial
+    from placecell.hil.world.plans import load_floor
+
+    return Trial(load_floor("office"), seed=0, conditions=CALM, stations=3).teach()
+
+
+@pytest.fixture
+def office(taught_office):
+    """A trial whose robot is armed and tracking."""
+    return taught_office.copy()
