@@ -29,7 +29,11 @@ class Parts:
         self.dispatcher = Dispatcher(out, settings.jobs, self.ledger, self.battery, self.chauffeur)
         driving = settings.driving
         learner = Learner(
-            settings.learning, driving.max_speed, stored.values.get(LEARNER_KEY), driving.method
+            settings.learning,
+            driving.max_speed,
+            stored.values.get(LEARNER_KEY),
+            driving.method,
+            driving.thesis_tolerance,
         )
         self.tuning = Tuning(out, self.atlas, learner)
         self.school = School(out, stored.values.get(STEERING_KEY))

@@ -16,6 +16,7 @@ from placecell.daemon.rules.tree import Goal
 from placecell.drivers.errors import PlacecellError
 from placecell.hil.bench.data import data_folder
 from placecell.hil.bench.rule_tasks import Homing, Press
+from placecell.hil.runner import START_UP
 from placecell.hil.trial import Trial
 from placecell.hil.truth import Delivery
 from placecell.hil.world.plans import load_floor
@@ -78,6 +79,7 @@ def practise(trial: Trial, wiring: Wiring, seconds: float = PRACTICE) -> None:
     rig = trial.rig
     school = rig.robot.parts.school
     school.wiring = wiring
+    rig.wait_until(lambda: rig.robot.parts.free, START_UP)
     rig.ask(protocol.LearningSteering(seconds=seconds))
     while school.practice:
         rig.drive(0.0, 0.0)
