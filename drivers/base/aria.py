@@ -1,4 +1,4 @@
-"""The ARIA back end. ARIA is GPL and is built by its user, so it is imported only here, and only when chosen."""
+"""The ARIA back end. ARIA is GPL and its user builds it, so it is imported only here, when chosen."""
 
 import contextlib
 import math

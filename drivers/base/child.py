@@ -1,4 +1,4 @@
-"""The small process that owns the base's port. It outlives a dead daemon just long enough to stop the wheels."""
+"""The small process that owns the base's port. It outlives the daemon just long enough to brake."""
 
 import os
 import signal
@@ -27,7 +27,8 @@ def main(handle: int, settings: BaseSettings) -> None:
     drive = aria.drive if settings.backend == "aria" else native.drive
     while daemon.is_open:
         try:
-            return drive(settings, lease, daemon)
+            drive(settings, lease, daemon)
+            return
         except OSError as error:
             daemon.emit(Closed(time.monotonic(), PORT, explain(settings.port, error)))
         except PlacecellError as error:

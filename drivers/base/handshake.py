@@ -22,45 +22,46 @@ class Handshake:
         self.config: arcos.Config | None = None
         self.next_due = now
         self.baud = arcos.BAUD_RATES[0]
-        self._attempts = 0
         self._awaited: int | None = None
-        self._status_heard = -math.inf
+        self._heard = -math.inf
         self._steps: deque[tuple[PortAction, float]] = deque()
+        self._close_at_every_rate(now)
 
     def hear(self, now: float, payload: bytes) -> None:
+        message, self._heard = arcos.read(payload), now
         if payload[0] != self._awaited:
-            if isinstance(arcos.read(payload), arcos.Status):
-                self._status_heard = now
             return
         if payload[0] == arcos.CONFIG_PACKET:
-            config = arcos.read(payload)
-            self.config = config if isinstance(config, arcos.Config) else None
-        elif payload[0] == arcos.SYNC2:
-            self._awaited, self.next_due = arcos.CONFIG_PACKET, now
+            self.config = message if isinstance(message, arcos.Config) else None
+            return
+        if payload[0] == arcos.SYNC2:
+            self._awaited = arcos.CONFIG_PACKET
             self._steps = deque([_send(Command.OPEN, 1), *[_send(Command.CONFIG, 1, REPLY_TIME)] * 3])
         else:
-            self._awaited, self.next_due = payload[0] + 1, now
-            self._steps = deque([_send(payload[0] + 1, None, REPLY_TIME)])
+            self._awaited = payload[0] + 1
+            self._steps = deque([_send(self._awaited, None, REPLY_TIME)])
+        self.next_due = now + COMMAND_GAP
 
     def tick(self, now: float) -> list[PortAction]:
         if now < self.next_due:
             return []
         # To an open controller SYNC0 is a PULSE, which would bring back the speed that a dead process set.
-        about_to_sync = self._awaited == arcos.SYNC0 and len(self._steps) == 1
-        if not self._steps or (about_to_sync and now - self._status_heard < DRAIN / 2):
-            self._start_attempt()
+        if not self._steps and self._awaited is None and now - self._heard > DRAIN / 2:
+            self._awaited = arcos.SYNC0
+            self._steps.append(_send(arcos.SYNC0, None, REPLY_TIME))
+        elif not self._steps:
+            if self._heard < self._began:
+                self.baud = arcos.BAUD_RATES[(arcos.BAUD_RATES.index(self.baud) + 1) % len(arcos.BAUD_RATES)]
+            self._close_at_every_rate(now)
         action, pause = self._steps.popleft()
         self.next_due = now + pause
         return [action]
 
-    def _start_attempt(self) -> None:
-        self.baud = arcos.BAUD_RATES[self._attempts % len(arcos.BAUD_RATES)]
-        self._attempts += 1
-        self._awaited = arcos.SYNC0
-        self._steps.clear()
+    def _close_at_every_rate(self, now: float) -> None:
+        self._began, self._awaited = now, None
         for rate in sorted(arcos.BAUD_RATES, key=self.baud.__eq__):
             self._steps += (SetBaud(PORT, rate), 0.0), _send(Command.CLOSE, 1)
-        self._steps += _send(Command.CLOSE, 1, DRAIN), _send(arcos.SYNC0, None, REPLY_TIME)
+        self._steps.append(_send(Command.CLOSE, 1, DRAIN))
 
 
 def _send(number: int, argument: int | None, pause: float = COMMAND_GAP) -> tuple[PortAction, float]:

@@ -23,7 +23,7 @@ def yaw_of(sample: Sample, settings: CompassSettings) -> float:
 
 
 class Compass:
-    """Keeps where north lies in the odometry frame: a turn does not move it, so a jump is the chip's error."""
+    """Keeps where north lies in the odometry frame: turns do not move it, so a jump is an error."""
 
     def __init__(self, settings: CompassSettings) -> None:
         self.sample: Sample | None = None

@@ -16,7 +16,7 @@ class LaserBank:
         self.drivers = {driver.port: driver for driver in ports}
         self.latest: list[TimedScan | None] = [None] * len(mounts)
         """Each mount's last scan, as the laser sent it."""
-        # A mount without a serial number keeps the first unit that it meets, so that a replug cannot swap them.
+        # A mount without a serial number keeps the first unit that it meets: a replug cannot swap them.
         self._units = [mount.serial_number for mount in mounts]
         self._sources = ports
         self._may_swap = len(mounts) > 1 and all(

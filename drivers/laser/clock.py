@@ -17,7 +17,7 @@ class LaserClock:
         self._late = (0.0, -1.0)
 
     def host_time(self, timestamp: int, at_latest: float) -> float | None:
-        """When the counter read `timestamp`, which was no later than `at_latest`. None if that is long ago."""
+        """When the counter read `timestamp`, which was no later than `at_latest`. None if long ago."""
         offset = at_latest - timestamp / 1000
         best = min(self._offsets, default=offset)
         lateness = (offset - best + WRAP / 2) % WRAP - WRAP / 2

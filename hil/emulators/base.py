@@ -42,6 +42,8 @@ class BaseEmulator(Line):
         self.target = STILL
         """What the firmware is asking of the wheels."""
         self.stop_button = False
+        self.first_counts = (0, 0)
+        """Where x and y start on connecting. Near 32767, they wrap early."""
         self._body, self._discs = body, self.profile.sonar_mounts
         self._watchdog, self._flash_baud, self._command_gap = watchdog, flash_baud, command_gap
         self._delayed: deque[tuple[float, Twist, Ramps]] = deque()
@@ -116,7 +118,7 @@ class BaseEmulator(Line):
         self._steer(now)
 
     def set_odometry(self, now: float, x_counts: int, y_counts: int) -> None:
-        """The counters jump. Set them near 32767 before driving to meet a wrap early."""
+        """The counters jump, as they do at SETO."""
         self._origin, self._counts_offset = self._body.sense(now).odometry, (x_counts, y_counts)
 
     def _close(self, now: float) -> None:
@@ -131,7 +133,7 @@ class BaseEmulator(Line):
     def _open(self, now: float) -> None:
         self._stage, self._next_cycle, self._sonar_on = OPEN, now + CYCLE, True
         self._sonar_shots = math.floor(now / SONAR_PERIOD)
-        self.set_odometry(now, 0, 0)
+        self.set_odometry(now, *self.first_counts)
 
     def _sync(self, now: float, number: int) -> None:
         if number not in (self._stage, arcos.SYNC0):
