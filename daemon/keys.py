@@ -131,7 +131,7 @@ class KeyFolder:
         name = name.strip()
         if not 0 < len(name) <= 80:
             raise PlacecellError("A key's name needs 1 to 80 characters.")
-        if self._named(name):
+        if self.named(name):
             raise PlacecellError(f"There is already a key named {name}. Revoke it, or pick another name.")
         server, pair, token = self.robot_pair().public, _new_pair(), secrets.token_urlsafe(24)
         key = Key(name, right, time.time(), pair.public, token_digest(token))
@@ -141,14 +141,14 @@ class KeyFolder:
         )
 
     def revoke(self, name: str) -> None:
-        paths = self._named(name.strip())
+        paths = self.named(name.strip())
         if not paths:
             raise PlacecellError(f"There is no key named {name}. See `placecell keys list`.")
         for path in paths:
             path.unlink()
         sync(self.path)
 
-    def _named(self, name: str) -> list[Path]:
+    def named(self, name: str) -> list[Path]:
         return [path for path, key in self.issued().items() if key.name.casefold() == name.casefold()]
 
     def _create(self, path: Path, content: KeyFile) -> None:

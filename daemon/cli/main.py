@@ -40,9 +40,9 @@ COMMANDS = {
         "localize": ("daemon.cli.localize:localize", "Find the robot in a map, from a log."),
     },
     "Setting up and running": {
-        "setup": ("daemon.cli.commission:setup", "Find the devices and write the settings."),
+        "setup": ("daemon.cli.setup:setup", "Find the devices and write the settings."),
         "doctor": ("daemon.cli.service:doctor", "Check the machine and the devices, and name each fix."),
-        "calibrate": ("daemon.cli.commission:calibrate", "Measure the lasers' mounts, compass or wheels."),
+        "calibrate": ("daemon.cli.calibrate:app", "Measure the lasers' mounts, compass or wheels."),
         "run": ("daemon.cli.run:run", "Run the daemon."),
         "service": ("daemon.cli.service:app", "Install or remove the systemd service."),
         "keys": ("daemon.cli.keys:app", "Make, list and revoke the keys for phones and dashboards."),

@@ -125,7 +125,7 @@ def list_stations(*, json: Json = False, remote: Remote = LOCAL) -> None:
         print_table(
             ["name", "x", "y", "heading", ""],
             (
-                [it.name, f"{it.x:.2f}", f"{it.y:.2f}", f"{math.degrees(it.theta):.0f}°", "home" * it.home]
+                [it.name, f"{it.x:z.2f}", f"{it.y:z.2f}", f"{math.degrees(it.theta):z.0f}°", "home" * it.home]
                 for it in stations
             ),
         )

@@ -50,7 +50,7 @@ def _position(health: HealthMessage, pose: PoseMessage | None) -> str:
         f"{health.localisation} ({health.confidence:.0%})",
         health.near and f"near {health.near}",
         health.place is not None and f"place {health.place}",
-        f"x {pose.x:.2f} m, y {pose.y:.2f} m, heading {math.degrees(pose.theta):.0f}°",
+        f"x {pose.x:z.2f} m, y {pose.y:z.2f} m, heading {math.degrees(pose.theta):z.0f}°",
     ]
     return ", ".join(part for part in parts if isinstance(part, str))
 

@@ -2,7 +2,7 @@
 
 import { button, byId, capitalised, card, html, moment, notify, onSubmit, pill, show, table } from "./dom.js";
 import { ended } from "./link.js";
-import { pathAhead, pathLength } from "./painter.js";
+import { pathAhead, pathLength } from "./geometry.js";
 
 const RATINGS = { good: "Got it", rough: "Rough ride", far: "Too far", wrong: "Wrong place" };
 const STEPS = { fetching: "Fetch", awaiting_load: "Load", delivering: "Deliver", awaiting_receipt: "Hand over" };

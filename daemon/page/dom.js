@@ -37,6 +37,9 @@ export const table = (rows, style = "") =>
   html("dl", { class: `table ${style}` },
     rows.map(([name, value, tone]) => [html("dt", {}, name), html("dd", { "data-tone": tone }, value)]));
 
+export const warningsCard = (warnings) =>
+  warnings.length > 0 && card("Warnings", warnings.map((warning) => html("p", { class: "warning" }, warning)));
+
 const noticed = new Map();
 
 /** Dialogs are never used: they would cover the stop button or make it deaf. */

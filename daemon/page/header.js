@@ -1,9 +1,9 @@
 // What is always in view: the mode, why the robot stands, a few gauges, and the stop button.
 
 import { attempt, byId, capitalised, html, notify, percent, show } from "./dom.js";
-import { pathAhead, pathLength } from "./painter.js";
+import { pathAhead, pathLength } from "./geometry.js";
 
-const MODE_TONES = { stopped: "bad", idle: "good", driving: "busy", by_hand: "warn", practising: "warn" };
+const MODE_TONES = { stopped: "bad", idle: "good", driving: "busy" };
 const FIX_TONES = { tracking: "good", unsure: "warn", lost: "bad" };
 
 export function setUpHeader(link, letGo) {
@@ -40,7 +40,8 @@ const offline = (link) =>
 
 function condition({ health, route, pose }) {
   const teaching = health.teaching && health.mode !== "by_hand";
-  const [mode, tone] = teaching ? ["Teaching", "warn"] : [capitalised(health.mode), MODE_TONES[health.mode]];
+  const name = teaching ? "teaching" : health.mode === "idle" && health.job ? "waiting" : health.mode;
+  const [mode, tone] = [capitalised(name), MODE_TONES[name] ?? "warn"];
   if (health.standing) return [mode, tone, health.standing];
   if (health.mode !== "driving" || !route.station || !pose) return [mode, tone, "Moving while the control is held."];
   return [mode, tone, `On its way to “${route.station}”, ${Math.ceil(pathLength(pathAhead(route.path, pose)))} m to go.`];

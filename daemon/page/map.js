@@ -1,6 +1,7 @@
 // The live map: what it shows, where it looks, and what a tap on it means.
 
 import { byId, capitalised, html } from "./dom.js";
+import { grain } from "./geometry.js";
 import { Painter, placeRadius } from "./painter.js";
 import { Viewport } from "./viewport.js";
 import { Walls } from "./walls.js";
@@ -20,7 +21,7 @@ export class LiveMap {
   #trail = [];
   #glide = null;
   #frame = null;
-  #extent = { map: null };
+  #squared = false;
   #sketch = null;
   #link;
   #view;
@@ -71,7 +72,8 @@ export class LiveMap {
     const view = this.#view;
     const robot = this.#robotNow() ?? state.pose;
     if (view.mode === "follow" && robot && robot.state !== "lost") [view.x, view.y] = [robot.x, robot.y];
-    if (view.mode === "fit") view.fit(this.#bounds(state));
+    this.#square(state);
+    if (view.mode === "fit") view.fit(this.#landmarks(state));
     byId("follow").ariaPressed = view.mode === "follow";
     byId("legend").hidden = !this.#layers.places || !state.map.places.length;
     const [walls, sketch] = [this.#walls.picture, this.#sketch?.corners];
@@ -100,17 +102,18 @@ export class LiveMap {
     if (Math.hypot(pose.x - x, pose.y - y) > 0.1) this.#trail = [...this.#trail.slice(-TRAIL_POINTS), [pose.x, pose.y]];
   }
 
-  #bounds({ map, pose }) {
-    if (this.#extent.map !== map) {
-      const points = [...map.track.flat(), ...map.stations.map(({ x, y }) => [x, y])];
-      this.#extent = { map, corners: points.length ? extremes(points) : [] };
-    }
-    const { corners } = this.#extent;
-    const robot = pose && (pose.state !== "lost" || !corners.length) ? [[pose.x, pose.y]] : [];
-    const points = [...corners, ...robot];
-    const [[left, bottom], [right, top]] = extremes(points.length ? points : [[0, 0]]);
-    const margin = corners.length ? 3 : 5;
-    return { left: left - margin, bottom: bottom - margin, right: right + margin, top: top + margin };
+  /** Turns the view square with the walls: at first, and after teaching, but never under a driver's eyes. */
+  #square({ health }) {
+    const { picture } = this.#walls;
+    if (health.teaching) this.#squared = false;
+    if (this.#squared || health.teaching || !picture?.points.length) return;
+    this.#view.angle = grain(picture.points);
+    this.#squared = true;
+  }
+
+  #landmarks({ map, pose }) {
+    const robot = pose && pose.state !== "lost" ? [pose.x, pose.y] : [0, 0];
+    return [robot, ...(this.#walls.picture?.points ?? map.track.flat())];
   }
 
   #nearest(items, spot, reach) {
@@ -154,6 +157,7 @@ export class LiveMap {
     const tools = {
       follow: () => (view.mode === "follow" ? (view.mode = "free") : this.follow()),
       fit: () => this.fit(),
+      turn: () => (view.angle += Math.PI / 2),
       "zoom-in": () => view.zoom(1.5),
       "zoom-out": () => view.zoom(1 / 1.5),
     };
@@ -165,6 +169,3 @@ export class LiveMap {
     byId("tools").addEventListener("click", () => this.redraw());
   }
 }
-
-const extremes = (points) =>
-  [Math.min, Math.max].map((pick) => points.reduce((a, b) => [pick(a[0], b[0]), pick(a[1], b[1])]));

@@ -1,9 +1,10 @@
 // Draws one frame of the map. Lengths are in metres unless they are divided by the scale.
 
+import { extremes, pathAhead } from "./geometry.js";
 import { channels } from "./walls.js";
 
 const TAU = 2 * Math.PI;
-const POWERBOT = [0.41, 0.5, 0.34];
+const POWERBOT = [0.369, 0.542, 0.34];
 const FONT = "Inter, system-ui, sans-serif";
 const ZONE_COLOURS = { keep_out: "bad", slow: "warn", open: "good" };
 
@@ -27,8 +28,8 @@ export class Painter {
 
     const { map, route, scan, health } = state;
     const placed = robot && (robot.state !== "lost" || !map.places.length);
-    this.#inMetres();
     this.#grid();
+    this.#inMetres();
     if (layers.walls && walls) this.#walls(walls);
     if (layers.zones) for (const zone of map.zones) this.#zone(zone.corners, ZONE_COLOURS[zone.kind]);
     if (layers.track) this.#lines(map.track, "track", 1.5);
@@ -55,6 +56,7 @@ export class Painter {
   #inMetres() {
     this.pen.translate(...this.view.toScreen(0, 0));
     this.pen.scale(this.view.scale, -this.view.scale);
+    this.pen.rotate(-this.view.angle);
   }
 
   #from({ x, y, theta }, draw) {
@@ -96,20 +98,19 @@ export class Painter {
   }
 
   #grid() {
-    const step = Math.max(1, this.#roundLength(30));
-    const [left, top] = this.view.toMap([0, 0]);
-    const [right, bottom] = this.view.toMap([this.view.width, this.view.height]);
+    const { width, height, scale } = this.view;
+    const step = Math.max(1, this.#roundLength(30)) * scale;
+    const [left, top] = this.view.toScreen(0, 0);
     const lines = [];
-    for (let x = Math.ceil(left / step) * step; x < right; x += step) lines.push([[x, bottom], [x, top]]);
-    for (let y = Math.ceil(bottom / step) * step; y < top; y += step) lines.push([[left, y], [right, y]]);
-    this.#lines(lines, "grid", 1);
+    for (let x = left % step; x < width; x += step) lines.push([[x, 0], [x, height]]);
+    for (let y = top % step; y < height; y += step) lines.push([[0, y], [width, y]]);
+    this.#trace(lines);
+    this.#stroke("grid", 1, 1, 1);
   }
 
   #walls({ canvas, x, y, width, height }) {
     this.pen.save();
     this.pen.scale(1, -1);
-    this.pen.imageSmoothingEnabled = this.view.scale * width < 2 * canvas.width;
-    this.pen.imageSmoothingQuality = "high";
     this.pen.drawImage(canvas, x, -y - height, width, height);
     this.pen.restore();
   }
@@ -141,7 +142,9 @@ export class Painter {
   #places({ places, edges }, route, current) {
     const { scale } = this.view;
     const centre = (id) => [places[id].x, places[id].y];
-    this.#lines(edges.map((edge) => edge.map(centre)), "middle", 1, 0.55);
+    this.pen.setLineDash([1 / scale, 4 / scale]);
+    this.#lines(edges.map((edge) => edge.map(centre)), "middle", 1.5, 0.8);
+    this.pen.setLineDash([]);
     const onRoute = new Set(route.places);
     for (const place of places) {
       const colour = this.#attentionColour(place.attention);
@@ -160,8 +163,12 @@ export class Painter {
     this.#lines([ahead], "accent", 3.5);
   }
 
+  get #markerPixels() {
+    return Math.max(0.16 * this.view.scale, this.view.width < 500 ? 5 : 7);
+  }
+
   #station(station, chosen) {
-    const size = Math.max(0.16, 7 / this.view.scale);
+    const size = this.#markerPixels / this.view.scale;
     this.#from(station, () => {
       this.#circle(0, 0, size, 0.25 * Math.PI, 1.75 * Math.PI);
       this.pen.lineTo(1.5 * size, 0);
@@ -231,16 +238,17 @@ export class Painter {
 
   #stationLabel(station, chosen) {
     const [left, top] = this.view.toScreen(station.x, station.y);
-    const gaps = [Math.max(0.16 * this.view.scale, 7) + 16, Math.max(0.55 * this.view.scale, 12) + 16];
+    const gaps = [this.#markerPixels + 14, Math.max(0.55 * this.view.scale, 12) + 14];
     const spots = gaps.flatMap((gap) => [[left, top - gap], [left, top + gap]]);
     const text = station.home ? `⌂ ${station.name}` : station.name;
     this.#label(text, spots, station.name === chosen ? "accent" : "ink", "card");
   }
 
   #zoneLabel({ name, kind, speed, corners }) {
-    const mean = (axis) => corners.reduce((sum, corner) => sum + corner[axis], 0) / corners.length;
+    const [[left, top], [right, bottom]] = extremes(corners.map((corner) => this.view.toScreen(...corner)));
+    if (Math.max(right - left, bottom - top) < 60) return;
     const text = kind === "slow" ? `${name} · ${speed} m/s` : name;
-    this.#label(text, [this.view.toScreen(mean(0), mean(1))], "card", ZONE_COLOURS[kind]);
+    this.#label(text, [[(left + right) / 2, (top + bottom) / 2]], "card", ZONE_COLOURS[kind]);
   }
 
   /** At the first of `spots` where it covers no other label, or else not at all. */
@@ -264,7 +272,7 @@ export class Painter {
   }
 
   #scaleBar() {
-    const metres = this.#roundLength(50);
+    const metres = this.#roundLength(this.view.width < 500 ? 18 : 50);
     const [right, bottom] = [14 + metres * this.view.scale, this.view.height - 16];
     this.#trace([[[14, bottom - 5], [14, bottom], [right, bottom], [right, bottom - 5]]]);
     this.#stroke("muted", 1.5, 1, 1);
@@ -273,20 +281,3 @@ export class Painter {
     this.pen.fillText(`${metres} m`, right + 6, bottom + 1);
   }
 }
-
-/** What is left of `path` from the point on it that is nearest to the robot. */
-export function pathAhead(path, { x, y }) {
-  let best = { distance: Infinity };
-  for (let index = 1; index < path.length; index++) {
-    const [[ax, ay], [bx, by]] = [path[index - 1], path[index]];
-    const [dx, dy] = [bx - ax, by - ay];
-    const along = Math.max(0, Math.min(1, ((x - ax) * dx + (y - ay) * dy) / (dx * dx + dy * dy || 1)));
-    const foot = [ax + along * dx, ay + along * dy];
-    const distance = Math.hypot(x - foot[0], y - foot[1]);
-    if (distance < best.distance) best = { distance, foot, index };
-  }
-  return best.foot ? [best.foot, ...path.slice(best.index)] : path;
-}
-
-export const pathLength = (path) =>
-  path.slice(1).reduce((sum, [x, y], index) => sum + Math.hypot(x - path[index][0], y - path[index][1]), 0);

@@ -1,6 +1,6 @@
 // The robot's figures, its devices, and a journal of what happened while the page was open.
 
-import { byId, capitalised, card, counted, html, moment, percent, show, table } from "./dom.js";
+import { byId, capitalised, card, counted, html, moment, percent, show, table, warningsCard } from "./dom.js";
 
 const JOURNAL_LINES = 60;
 
@@ -18,10 +18,11 @@ export function setUpRobot(link) {
     const { devices, warnings } = state.health;
     const rows = facts(state, link.welcome);
     show(byId("facts"), rows, () => card("Now", table(rows)));
-    show(byId("devices"), [devices, warnings], () =>
+    show(byId("devices"), [devices, warnings], () => [
       card("Devices",
-        table(Object.entries(devices).map(([name, text]) => [capitalised(name), text, text === "ok" ? "good" : "bad"])),
-        warnings.map((warning) => html("p", { class: "warning" }, warning))));
+        table(Object.entries(devices).map(([name, text]) => [capitalised(name), text, text === "ok" ? "good" : "bad"]))),
+      warningsCard(warnings),
+    ]);
     show(byId("journal"), journal, () => journal.length > 0 && card("Journal", table(journal, "story")));
   };
 }

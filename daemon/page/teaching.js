@@ -1,7 +1,7 @@
 // Teaching, stations and zones.
 
-import { button, byId, capitalised, counted, html, notify, onSubmit, pill, show } from "./dom.js";
-import { pathLength } from "./painter.js";
+import { button, byId, capitalised, counted, html, notify, onSubmit, pill, show, warningsCard } from "./dom.js";
+import { pathLength } from "./geometry.js";
 
 const MOST_CORNERS = 64;
 
@@ -26,7 +26,6 @@ export function setUpTeaching(link, map) {
 
   function teaching({ health, map: { places, track } }) {
     const size = `${track.reduce((sum, piece) => sum + pathLength(piece), 0).toFixed(0)} m taught, ${counted(places.length, "place")}.`;
-    const warnings = health.warnings.map((warning) => html("p", { class: "warning" }, warning));
     if (health.teaching) {
       return [
         html("div", { class: "row" }, html("h2", {}, "Teaching"), button("Finish teaching", finish, { style: "primary" })),
@@ -36,7 +35,7 @@ export function setUpTeaching(link, map) {
     return [
       html("h2", {}, places.length ? "The map" : "Teach the building"),
       html("p", { class: "muted" }, places.length ? size : "Drive it once along every way that it should take."),
-      warnings,
+      health.warnings.length > 0 && html("p", { class: "warning" }, `${counted(health.warnings.length, "warning")}: see below.`),
       html("div", { class: "actions" },
         start(places.length ? "Teach more" : "Start teaching", false, { style: "primary" }),
         places.length > 0 && start("Teach an area again", true, { confirm: "Replace what it drives over?" })),
@@ -84,6 +83,7 @@ export function setUpTeaching(link, map) {
     show(byId("teaching"), health.teaching || [version, places.length, health.warnings], () => teaching(state));
     const names = stations.map(({ name, home }) => ({ name, home }));
     show(byId("stations"), [names, lost && !renaming, renaming], () => names.map((it) => station(it, lost)));
+    show(byId("warnings"), health.warnings, () => warningsCard(health.warnings));
     show(byId("zones"), zones.map(({ name, kind, speed }) => [name, kind, speed]), () => zones.map(zone));
   }
   return render;

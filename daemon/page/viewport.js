@@ -1,6 +1,9 @@
 // Which part of the map the canvas shows, and the mouse and fingers that move it.
 
+import { extremes, turned } from "./geometry.js";
+
 const TAP_SLOP = 6;
+const SMALLEST_FIT = 8;
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class Viewport {
@@ -8,6 +11,8 @@ export class Viewport {
   y = 0;
   /** CSS pixels for each metre. */
   scale = 40;
+  /** The direction in the map that points to the right of the screen. */
+  angle = 0;
   width = 0;
   height = 0;
   /** "fit" and "follow" move it by themselves, until a person drags it. */
@@ -45,16 +50,20 @@ export class Viewport {
   }
 
   toScreen(x, y) {
-    return [this.width / 2 + (x - this.x) * this.scale, this.height / 2 - (y - this.y) * this.scale];
+    const [right, up] = turned([x - this.x, y - this.y], -this.angle);
+    return [this.width / 2 + right * this.scale, this.height / 2 - up * this.scale];
   }
 
   toMap([left, top]) {
-    return [this.x + (left - this.width / 2) / this.scale, this.y - (top - this.height / 2) / this.scale];
+    const [dx, dy] = turned([left - this.width / 2, this.height / 2 - top], this.angle);
+    return [this.x + dx / this.scale, this.y + dy / this.scale];
   }
 
-  fit({ left, bottom, right, top }) {
-    [this.x, this.y] = [(left + right) / 2, (bottom + top) / 2];
-    this.scale = clamp(Math.min(this.width / (right - left), this.height / (top - bottom)), 0.5, 90);
+  fit(points) {
+    const [[left, bottom], [right, top]] = extremes(points.map((point) => turned(point, -this.angle)));
+    [this.x, this.y] = turned([(left + right) / 2, (bottom + top) / 2], this.angle);
+    const room = (pixels, metres) => (0.9 * pixels) / Math.max(metres, SMALLEST_FIT);
+    this.scale = clamp(Math.min(room(this.width, right - left), room(this.height, top - bottom)), 0.5, 90);
   }
 
   zoom(factor, about = [this.width / 2, this.height / 2]) {
@@ -76,7 +85,8 @@ export class Viewport {
     if (other) this.zoom(Math.max(apart(to, other), 1) / Math.max(apart(from, other), 1), other);
     else this.mode = "free";
     const share = 1 / (this.#fingers.size * this.scale);
-    this.x -= (to[0] - from[0]) * share;
-    this.y += (to[1] - from[1]) * share;
+    const [dx, dy] = turned([from[0] - to[0], to[1] - from[1]], this.angle);
+    this.x += dx * share;
+    this.y += dy * share;
   }
 }

@@ -1,7 +1,9 @@
 // The picture of walls and floor: fetched when the map changes, and tinted in the page's colours.
 
-const WALL = 0;
-const FLOOR = 254;
+/** Between the picture's greys: 0 for wall, 205 for unseen and 254 for floor. */
+const [WALL_BELOW, FLOOR_ABOVE] = [90, 230];
+const MOST_PIXELS = 3e6;
+const SAMPLED_POINTS = 2000;
 
 export const channels = (hex) => {
   const digits = hex.length === 4 ? hex.replace(/\w/g, "$&$&") : hex;
@@ -9,7 +11,7 @@ export const channels = (hex) => {
 };
 
 export class Walls {
-  /** {canvas, x, y, width, height}, in metres, or null. */
+  /** {canvas, x, y, width, height, points}, in metres, or null. `points` is a sample of the walls. */
   picture = null;
   #reply = null;
   #asking = false;
@@ -21,28 +23,34 @@ export class Walls {
   }
 
   async tint() {
-    const { cell, x, y, png } = this.#reply ?? {};
+    const { x, y, png, cell: coarseCell } = this.#reply ?? {};
     if (!png) {
       this.picture = null;
       return;
     }
     const image = Object.assign(new Image(), { src: `data:image/png;base64,${png}` });
     await image.decode();
-    const { width, height } = image;
+    // Enlarged smoothly before it is tinted, which turns the cells' steps into contours.
+    const zoom = Math.max(1, Math.min(4, Math.floor(Math.sqrt(MOST_PIXELS / (image.width * image.height)))));
+    const [width, height, cell] = [zoom * image.width, zoom * image.height, coarseCell / zoom];
     const canvas = Object.assign(document.createElement("canvas"), { width, height });
     const context = canvas.getContext("2d");
-    context.drawImage(image, 0, 0);
+    context.drawImage(image, 0, 0, width, height);
     const pixels = context.getImageData(0, 0, width, height);
     const words = new Uint32Array(pixels.data.buffer);
     const packed = (hex) => new Uint32Array(Uint8Array.of(...channels(hex), 255).buffer)[0];
     const [wall, floor] = [packed(this.colours.wall), packed(this.colours.floor)];
+    const solid = [];
     for (let index = 0; index < words.length; index++) {
       const grey = pixels.data[4 * index];
-      // Browsers that resist fingerprinting read pixels back slightly changed.
-      words[index] = grey < WALL + 20 ? wall : grey > FLOOR - 20 ? floor : 0;
+      words[index] = grey < WALL_BELOW ? wall : grey > FLOOR_ABOVE ? floor : 0;
+      if (words[index] === wall) solid.push(index);
     }
     context.putImageData(pixels, 0, 0);
-    this.picture = { canvas, x, y, width: width * cell, height: height * cell };
+    const points = solid
+      .filter((_, rank) => rank % Math.ceil(solid.length / SAMPLED_POINTS) === 0)
+      .map((index) => [x + (index % width) * cell, y + (height - Math.floor(index / width)) * cell]);
+    this.picture = { canvas, x, y, width: width * cell, height: height * cell, points };
     this.changed();
   }
 

@@ -11,6 +11,7 @@ from PIL import Image
 
 from placecell.daemon.protocol import Walls, WallsReply
 from placecell.maps.building import Building
+from placecell.maps.export import occupancy
 from placecell.maps.track import Track
 
 FINEST_CELL = 0.05
@@ -43,10 +44,7 @@ class WallPictures:
 def _draw(building: Building) -> WallsReply:
     if not len(building.track):
         return WallsReply(FINEST_CELL, 0.0, 0.0, b"", id="")
-    from placecell.maps.export import occupancy
-
-    cell = max(FINEST_CELL, float(np.ptp(building.track.poses[:, :2], axis=0).max()) / MOST_PIXELS)
-    grid, x, y = occupancy(building, cell)
-    png = io.BytesIO()
-    Image.fromarray(grid).save(png, "PNG", compress_level=3)
-    return WallsReply(cell, float(x), float(y), png.getvalue(), id="")
+    span = float(np.ptp(building.track.poses[:, :2], axis=0).max())
+    grid, png = occupancy(building, max(FINEST_CELL, span / MOST_PIXELS)), io.BytesIO()
+    Image.fromarray(grid.image).save(png, "PNG", compress_level=3)
+    return WallsReply(grid.cell, grid.x, grid.y, png.getvalue(), id="")

@@ -1,0 +1,49 @@
+"""The settings file as `setup` writes it: only what differs from the defaults, with a word on each."""
+
+import tomllib
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from placecell.daemon.settings import Settings
+from placecell.daemon.settings_file import PREAMBLE, settings_text
+
+COMMENTS = {
+    "data": "The map, jobs, keys and recordings.",
+    "lasers.serial_number": "The mount follows this unit to whichever port it turns up on.",
+    "lasers.x": "Metres ahead of the axle. `placecell calibrate lasers` refines it.",
+    "lasers.yaw_degrees": "0 looks ahead, and 180 behind.",
+    "lasers.masked_degrees": "Where it sees the robot itself. The robot never moves into an unseen sector.",
+    "base.backend": 'Or "arcos", which is built in.',
+    "compass.chip": "Only a hint: the robot works without it.",
+    "gamepad.port": "Hold the left shoulder button, and steer with the left stick.",
+    "network.address": "Phones and other machines need a key: `placecell keys add`.",
+}
+
+
+def commented_text(settings: Settings) -> str:
+    table = tomllib.loads(settings_text(settings))
+    table["base"] = {"port": settings.base.port} | table.get("base", {})
+    if settings.gamepad:
+        table["gamepad"] = {"port": settings.gamepad.port} | table["gamepad"]
+    sections = [(f"[[{name}]]", name, laser) for name in ["lasers"] for laser in table.pop(name, [])]
+    sections += [
+        (f"[{name}]", name, table.pop(name)) for name in list(table) if isinstance(table[name], dict)
+    ]
+    blocks = [PREAMBLE + "".join(_lines("", table))]
+    blocks += [f"{heading}\n{''.join(_lines(f'{name}.', values))}" for heading, name, values in sections]
+    return "\n".join(blocks)
+
+
+def _lines(prefix: str, values: dict[str, Any]) -> Iterator[str]:
+    for key, value in values.items():
+        # The TOML writer would spread a list over many lines, and JSON's arrays are TOML's too.
+        listed = isinstance(value, list)
+        line = (
+            f"{key} = {msgspec.json.format(msgspec.json.encode(value), indent=0).decode()}"
+            if listed
+            else msgspec.toml.encode({key: value}).decode().rstrip()
+        )
+        comment = COMMENTS.get(prefix + key)
+        yield f"{line:<28}  # {comment}\n" if comment else f"{line}\n"

@@ -1,0 +1,129 @@
+"""Finding out what is plugged in where. Nothing here can turn a wheel."""
+
+import select
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import serial
+from serial.tools.list_ports import comports
+
+from placecell.drivers.base import arcos
+from placecell.drivers.base.handshake import Handshake
+from placecell.drivers.compass.bus import open_bus
+from placecell.drivers.compass.chips import CHIPS
+from placecell.drivers.laser.driver import LaserDriver, TimedScan
+from placecell.drivers.laser.scip import BAUD_RATES
+from placecell.drivers.ports import PortAction, Write
+from placecell.drivers.serial_port import explain, open_serial
+from placecell.drivers.settings import LaserSettings
+
+PATIENCE = 8.0
+"""Long enough for either handshake to try every line rate."""
+BY_ID = Path("/dev/serial/by-id")
+
+
+class FoundLaser(NamedTuple):
+    port: str
+    serial_number: str
+    model: str
+
+
+class FoundBase(NamedTuple):
+    port: str
+    config: arcos.Config
+
+
+def usb_ports() -> list[str]:
+    """By a name that outlasts a reboot, where one exists: look-alikes with no USB serial number share one."""
+    ports = [port for port in comports() if port.vid is not None]
+    alike = Counter((port.vid, port.pid, port.serial_number) for port in ports)
+    lasting = {str(link.resolve()): str(link) for link in BY_ID.glob("*")}
+    return sorted(
+        lasting.get(port.device, port.device)
+        if alike[port.vid, port.pid, port.serial_number] == 1
+        else port.device
+        for port in ports
+    )
+
+
+def probe_ports(ports: Sequence[str]) -> list[FoundLaser | FoundBase | str]:
+    """For each port, its device or else a sentence that says what is wrong."""
+    with ThreadPoolExecutor(max(len(ports), 1)) as threads:
+        return list(threads.map(_probe, ports))
+
+
+def _probe(port: str) -> FoundLaser | FoundBase | str:
+    try:
+        with closing(LaserLine(port)) as laser:
+            deadline = time.monotonic() + PATIENCE
+            while time.monotonic() < deadline:
+                laser.read(0.05)
+                if (model := laser.driver.model) and laser.driver.serial_number is not None:
+                    return FoundLaser(port, laser.driver.serial_number, model.name.partition("(")[0].strip())
+        config = _greet_base(port)
+    except OSError as error:
+        return explain(port, error)
+    return FoundBase(port, config) if config else f"{port}: neither a laser nor a base answers"
+
+
+class LaserLine:
+    """A laser's driver on its port, without an event loop."""
+
+    def __init__(self, port: str, baud: int = LaserSettings("").baud) -> None:
+        self.driver = LaserDriver(port, baud)
+        self._line = open_serial(port, BAUD_RATES[0])
+        _carry_out(self._line, self.driver.opened(time.monotonic()))
+
+    def read(self, timeout: float) -> list[TimedScan]:
+        data, now = _read(self._line, timeout), time.monotonic()
+        results = [*(self.driver.received(now, data) if data else ()), *self.driver.tick(now)]
+        _carry_out(self._line, [result for result in results if not isinstance(result, TimedScan)])
+        return [result for result in results if isinstance(result, TimedScan)]
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._line.write(b"QT\n")
+        self._line.close()
+
+
+def _greet_base(port: str) -> arcos.Config | None:
+    started = now = time.monotonic()
+    handshake, decoder = Handshake(now), arcos.PacketDecoder()
+    with open_serial(port, handshake.baud) as line:
+        while handshake.config is None and now - started < PATIENCE:
+            _carry_out(line, handshake.tick(now))
+            data, now = _read(line, max(0.0, handshake.next_due - now)), time.monotonic()
+            for payload in decoder.feed(data):
+                handshake.hear(now, payload)
+        line.write(arcos.command(arcos.Command.CLOSE, 1))
+    return handshake.config
+
+
+def _read(line: serial.Serial, timeout: float) -> bytes:
+    return line.read(2**15) if select.select([line], [], [], timeout)[0] else b""
+
+
+def _carry_out(line: serial.Serial, actions: Iterable[PortAction]) -> None:
+    for action in actions:
+        if isinstance(action, Write):
+            line.write(action.data)
+        else:
+            with suppress(ValueError):  # An adapter that lacks this rate gets no answer at it.
+                line.baudrate = action.baud
+
+
+def compass_chips(bus_path: str) -> list[str]:
+    """The chips that could be on the bus. It only reads, and only at their addresses. Raises OSError."""
+    found = []
+    with closing(open_bus(bus_path)) as bus:
+        for name, chip in CHIPS.items():
+            register, expected = chip.identity or (0, None)
+            with suppress(OSError):
+                if expected in (bus.read_i2c_block_data(chip.address, register, 1)[0], None):
+                    found.append(name)
+    return found

@@ -1,0 +1,49 @@
+// Points are [x, y], in metres.
+
+export const turned = ([x, y], angle) => [
+  x * Math.cos(angle) - y * Math.sin(angle),
+  x * Math.sin(angle) + y * Math.cos(angle),
+];
+
+/** The lower left and upper right corners of the box round `points`. */
+export const extremes = (points) =>
+  [Math.min, Math.max].map((pick) => points.reduce((a, b) => [pick(a[0], b[0]), pick(a[1], b[1])]));
+
+/**
+ * The direction along which most of these wall points line up, and in which the building is longer.
+ * The map's own axes are merely wherever the robot faced when teaching began.
+ */
+export function grain(points) {
+  let best = { score: -1 };
+  for (let angle = -Math.PI / 4; angle < Math.PI / 4; angle += Math.PI / 360) {
+    const [cos, sin, counts] = [Math.cos(angle), Math.sin(angle), new Map()];
+    let score = 0;
+    for (const [x, y] of points) {
+      for (const strip of [2 * Math.round(7 * (x * cos + y * sin)), 2 * Math.round(7 * (y * cos - x * sin)) + 1]) {
+        const count = counts.get(strip) ?? 0;
+        counts.set(strip, count + 1);
+        score += count;
+      }
+    }
+    if (score > best.score) best = { score, angle };
+  }
+  const [[left, bottom], [right, top]] = extremes(points.map((point) => turned(point, -best.angle)));
+  return top - bottom > right - left ? best.angle + Math.PI / 2 : best.angle;
+}
+
+/** What is left of `path` from the point on it that is nearest to the robot. */
+export function pathAhead(path, { x, y }) {
+  let best = { distance: Infinity };
+  for (let index = 1; index < path.length; index++) {
+    const [[ax, ay], [bx, by]] = [path[index - 1], path[index]];
+    const [dx, dy] = [bx - ax, by - ay];
+    const along = Math.max(0, Math.min(1, ((x - ax) * dx + (y - ay) * dy) / (dx * dx + dy * dy || 1)));
+    const foot = [ax + along * dx, ay + along * dy];
+    const distance = Math.hypot(x - foot[0], y - foot[1]);
+    if (distance < best.distance) best = { distance, foot, index };
+  }
+  return best.foot ? [best.foot, ...path.slice(best.index)] : path;
+}
+
+export const pathLength = (path) =>
+  path.slice(1).reduce((sum, [x, y], index) => sum + Math.hypot(x - path[index][0], y - path[index][1]), 0);
