@@ -56,6 +56,9 @@ class Hardware:
     def clock(self) -> float:
         return self.now
 
+    def eye_of(self, laser: LaserEmulator) -> Laser:
+        return self._eyes[list(self.lasers.values()).index(laser)]
+
     def open_bus(self, path: str) -> FakeBus:
         return self.bus
 

@@ -24,6 +24,7 @@ EPOCH = 1_767_261_600.0
 WORK_TIME = 0.25
 """How long each of the worker's tasks takes on the virtual clock."""
 LONGEST_ANSWER = 60.0
+OWN_ID = "rig-"
 START_UP = 20.0
 
 Listener = Callable[[CoreEvent, Sequence[Effect]], None]
@@ -124,7 +125,7 @@ class Rig:
     def ask(self, command: Command) -> Any:
         """Give the command an id and an expiry, and run until its reply comes. Raises `Refusal`."""
         self._commands += 1
-        changes: dict[str, Any] = {"id": f"rig-{self._commands}"}
+        changes: dict[str, Any] = {"id": f"{OWN_ID}{self._commands}"}
         if isinstance(command, Perishable):
             out = self.robot.parts.out
             changes |= {"boot": out.boot, "expires": out.uptime + 1}
@@ -178,7 +179,7 @@ class Rig:
                     self.hardware.serial[port].set_host_baud(baud)
                 case LeaseExpired():
                     self.step(effect)
-                case events.Answer(reply):
+                case events.Answer(reply) if reply.id.startswith(OWN_ID):
                     self._replies[reply.id] = reply
                 case events.StartWork(ticket, task):
                     start = self._work[-1].time if self._work else self.now

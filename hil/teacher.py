@@ -73,9 +73,8 @@ class Teacher:
         rig = self._rig
         if rig.now - gained_at > LONGEST_STRUGGLE:
             x, y, _ = rig.world.floor.origin.compose(self._body.pose)
-            raise PlacecellError(
-                f"The teacher is stuck at ({x:.2f}, {y:.2f}) after {rig.now:.0f} s. {rig.health.standing or ''}"
-            )
+            why = rig.health.standing or ""
+            raise PlacecellError(f"The teacher is stuck at ({x:.2f}, {y:.2f}) after {rig.now:.0f} s. {why}")
         if rig.robot.parts.interlock.latched:
             rig.resume()
         reach = footprint(self._body.pose, POWERBOT.front + COURTESY * (twist.speed > 0))

@@ -5,23 +5,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+import msgspec
 import numpy as np
 
 from placecell.daemon import protocol
-from placecell.daemon.protocol import ErrorCode, JobState, Refusal
+from placecell.daemon.chauffeur import POSE_KEY
+from placecell.daemon.events import Stored
+from placecell.daemon.protocol import ErrorCode, Job, JobState, Refusal
 from placecell.daemon.settings import Settings
 from placecell.daemon.shell.recorder import Recorder
 from placecell.drivers.types import STILL, Pose
 from placecell.hil.hardware import RIG_SETTINGS, Hardware
-from placecell.hil.runner import START_UP, Rig
+from placecell.hil.runner import Rig
 from placecell.hil.teacher import Teacher
 from placecell.hil.truth import Delivery, Truth
 from placecell.hil.world.floor import Floor
-from placecell.hil.world.tour import STATIONS, Stop, pick_tour, plan_tour
+from placecell.hil.world.tour import STATIONS, Stop, Tour, pick_tour, plan_tour
 from placecell.hil.world.world import World
 from placecell.maps.building import Building
 
-PEOPLE = 3
+METRES_PER_PERSON = 60.0
+FEWEST_PEOPLE = 2
 MOVED_FURNITURE = 0.2
 LONGEST_DELIVERY = 1200.0
 LONGEST_STANDSTILL = 180.0
@@ -33,7 +37,8 @@ BETWEEN_JOBS = 2.0
 class Conditions:
     """The defaults are the standard world. Milder ones are for telling causes apart."""
 
-    people: int = PEOPLE
+    people: int | None = None
+    """By default one for every 60 m of the teaching drive, and at least two."""
     furnished: bool = True
     moved_furniture: float = MOVED_FURNITURE
     mishaps: bool = True
@@ -58,17 +63,18 @@ class Trial:
         seed: int = 0,
         conditions: Conditions = STANDARD,
         settings: Settings = RIG_SETTINGS,
-        stations: int | Sequence[Stop] = STATIONS,
+        stations: int | Sequence[Stop] | Tour = STATIONS,
     ) -> None:
         """`stations` is how many the seed picks, or the stops to visit in order, home first."""
         for_tour, for_world, for_devices, self._teaching, self._orders = np.random.default_rng(seed).spawn(5)
         if isinstance(stations, int):
             tour = pick_tour(floor, stations, for_tour)
         else:
-            tour = plan_tour(floor, stations, for_tour)
+            tour = stations if isinstance(stations, Tour) else plan_tour(floor, stations, for_tour)
         self.conditions = conditions
         self.world = World(floor, tour, for_world, conditions.furnished)
-        self.world.set_people(conditions.people)
+        usual = max(FEWEST_PEOPLE, round(tour.metres / METRES_PER_PERSON))
+        self.world.set_people(usual if conditions.people is None else conditions.people)
         self.rig = Rig(Hardware(self.world, settings, for_devices), settings)
         self.truth = Truth(self.world)
         self.stations: dict[str, Pose] = {}
@@ -90,13 +96,15 @@ class Trial:
         self.lesson = Lesson(self.rig.robot.building, self.stations)
         return self._open_for_business()
 
-    def recall(self, lesson: Lesson) -> Self:
-        """In place of `teach`: start at home with the `lesson` of a trial on the same floor and seed."""
+    def recall(self, lesson: Lesson, start: Pose | None = None) -> Self:
+        """In place of `teach`: take the `lesson` of a trial on the same floor and seed.
+
+        The daemon believes that it was parked at `start` in the map, by default where teaching began.
+        """
         self.lesson, self.stations = lesson, lesson.stations
-        self.rig.restart(building=lesson.building)
-        self.rig.wait_until(self.rig.devices_work, START_UP)
-        self.rig.ask(protocol.Here(station=next(iter(self.stations))))
-        self.rig.wait_until(self._tracking, FINDING_ITSELF)
+        pose = msgspec.json.encode(start or lesson.building.track.pose(0))
+        self.rig.stored = Stored(lesson.building, values={POSE_KEY: pose})
+        self.restart()
         return self._open_for_business()
 
     def copy(self) -> Self:
@@ -116,9 +124,9 @@ class Trial:
         self.rig.listeners.append(recorder.record)
         return recorder
 
-    def next_station(self) -> str:
-        """The seed's next order: any station but the one before."""
-        last = self.deliveries[-1].station if self.deliveries else next(iter(self.stations))
+    def next_station(self, last: str | None = None) -> str:
+        """The seed's next order: any station but the `last`."""
+        last = last or (self.deliveries[-1].station if self.deliveries else next(iter(self.stations)))
         others = [name for name in self.stations if name != last]
         return others[self._orders.integers(len(others))]
 
@@ -155,18 +163,21 @@ class Trial:
                 delivery = self._judge(start, job.station, job_id, outcome, rig.health.standing or job.reason)
                 self._call_off(job_id)
                 return delivery
-            if job.state is JobState.AWAITING_LOAD:
-                rig.ask(protocol.Loaded(job=job_id))
-            elif job.state in (JobState.AWAITING_RECEIPT, JobState.AWAITING_UNLOAD):
-                rig.ask(protocol.Received(job=job_id))
-            elif job.state is JobState.QUEUED and self._wants_charging():
+            if job.state is JobState.QUEUED and self._wants_charging():
                 self.charge()
                 start = moved_at = rig.now
-            else:
-                rig.cycle()
+            self.attend(job)
+            rig.cycle()
         rig.wait_until(lambda: self.world.body.twist == STILL, 3.0)
         outcome = "arrived" if job.state is JobState.DONE else str(job.state)
         return self._judge(start, job.station, job_id, outcome, job.reason)
+
+    def attend(self, job: Job) -> None:
+        """Load or unload the robot, if that is what the job waits for."""
+        if job.state is JobState.AWAITING_LOAD:
+            self.rig.ask(protocol.Loaded(job=job.id))
+        elif job.state in (JobState.AWAITING_RECEIPT, JobState.AWAITING_UNLOAD):
+            self.rig.ask(protocol.Received(job=job.id))
 
     def charge(self) -> None:
         """Let the robot get home if it is on its way, and plug it in until it is full."""
@@ -192,10 +203,7 @@ class Trial:
 
     def troubles(self) -> list[str]:
         """Each contact and each delivery that did not arrive, in words and in order."""
-        found = [
-            (contact.time, f"it touched a {contact.what.replace('_', ' ')}.")
-            for contact in self.world.body.contacts
-        ]
+        found = [(contact.time, f"it touched {contact.object}.") for contact in self.world.body.contacts]
         for each in self.deliveries:
             if each.false_arrival:
                 found.append((each.end, f"it claimed to be at {each.station}, {each.miss:.2f} m from it."))

@@ -13,7 +13,7 @@ from placecell.daemon.settings import LearningSettings
 from placecell.hil.commands.options import Count, FloorName, People, Seed
 from placecell.hil.hardware import RIG_SETTINGS
 from placecell.hil.picture import draw
-from placecell.hil.trial import PEOPLE, Conditions, Trial
+from placecell.hil.trial import Conditions, Trial
 from placecell.hil.truth import summarise
 from placecell.hil.world.plans import load_floor
 from placecell.hil.world.tour import STATIONS
@@ -24,7 +24,7 @@ def trial(
     floor: FloorName = "office",
     deliveries: Count = 10,
     seed: Seed = 0,
-    people: People = PEOPLE,
+    people: People = None,
     learning: Literal["on", "off"] = "on",
     stations: Annotated[int, Parameter(validator=validators.Number(gte=2, lte=40))] = STATIONS,
     trace: Path | None = None,

@@ -36,6 +36,10 @@ class Contact(NamedTuple):
     pose: Pose
     twist: Twist
 
+    @property
+    def object(self) -> str:
+        return "furniture" if self.what == "furniture" else f"a {self.what.replace('_', ' ')}"
+
 
 class Body:
     def __init__(self, scene: Scene, pose: Pose, random: np.random.Generator) -> None:

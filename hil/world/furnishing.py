@@ -8,7 +8,6 @@ from placecell.drivers.types import Pose
 from placecell.hil.world.gaps import gap_to_boxes
 from placecell.hil.world.scene import Scene
 from placecell.hil.world.shapes import SPARE, Kind, Thing, footprint, stack
-from placecell.hil.world.strain import SPACING
 from placecell.hil.world.tour import TURNING_ROOM, Tour, fixes_both_axes
 
 METRES_BETWEEN: dict[Kind, float] = {"furniture": 5.0, "low_box": 30.0, "glass": 50.0}
@@ -26,13 +25,13 @@ class Furnisher:
     """Stands things beside the teacher's line, as near as 15 cm to the outline but never across it."""
 
     def __init__(self, scene: Scene, tour: Tour, random: np.random.Generator) -> None:
-        self._scene, self._random, self._line = scene, random, tour.line
+        self._scene, self._random, self._line, self._metres = scene, random, tour.line, tour.metres
         turns = [Thing("door", stop.pose, 2 * TURNING_ROOM, 2 * TURNING_ROOM).box for stop in tour.stops]
         self._swept = stack([*(footprint(Pose(*pose)) for pose in self._line.tolist()), *turns])
 
     def furnish(self) -> None:
         for kind, metres in METRES_BETWEEN.items():
-            for _ in range(math.ceil(len(self._line) * SPACING / metres)):
+            for _ in range(math.ceil(self._metres / metres)):
                 length, width = self._random.uniform(*SIZES[kind]).tolist()
                 self._stand(Thing(kind, Pose(), length, width), np.arange(len(self._line)))
 

@@ -14,7 +14,7 @@ WALL = 0.15
 DOOR = 0.9
 
 
-def load_floor(name: str | Path) -> Floor:
+def load_floor(name: str | Path, folder: Path = Path()) -> Floor:
     """`office`, `thesis`, `generated:SEED`, or the path of a ROS map-server YAML."""
     match str(name).split(":"):
         case ["office"]:
@@ -25,7 +25,7 @@ def load_floor(name: str | Path) -> Floor:
             if not seed.isdecimal():
                 raise PlacecellError(f"The floor {name} needs a whole number as its seed, as in generated:7.")
             return generated_floor(int(seed))
-    return read_floor(Path(name))
+    return read_floor(folder / name)
 
 
 def carve(name: str, free: Iterable[Rectangle], solid: Iterable[Rectangle] = ()) -> Floor:

@@ -11,6 +11,7 @@ from placecell.hil.world.scene import Scene
 
 REACH = 5.6
 LEAST_RANGE = 0.02
+HAND_RANGE = 0.15
 MOUNT_OFFSET, MOUNT_TWIST = 0.01, math.radians(0.5)
 SQUARE_LOSS, GLANCING_LOSS = 0.04, 0.9
 """The chance of no echo from a surface met square on, and what a grazing one adds: a tenth overall."""
@@ -24,7 +25,8 @@ class Laser:
     def __init__(self, scene: Scene, body: Body, told: LaserSettings, random: np.random.Generator) -> None:
         """It sits a little off the mount that the daemon is `told`."""
         self._scene, self._body, self._random = scene, body, random
-        self._upside_down = told.upside_down
+        self.upside_down = told.upside_down
+        self.waved_at_until = -math.inf
         direction, sign = random.uniform(0, math.tau), float(random.choice((-1, 1)))
         error = Pose(
             MOUNT_OFFSET * math.cos(direction), MOUNT_OFFSET * math.sin(direction), sign * MOUNT_TWIST
@@ -34,7 +36,11 @@ class Laser:
     def __call__(self, start_time: float, beam_period: float, angles: Floats, /) -> Ints:
         end = self._body.pose_at(start_time + beam_period * (len(angles) - 1)).compose(self.mount)
         start = self._body.pose_at(start_time).compose(self.mount)
-        ranges, facing = self._scene.cast(start, end, -angles if self._upside_down else angles, REACH)
+        angles = -angles if self.upside_down else angles
+        ranges, facing = self._scene.cast(start, end, angles, REACH)
+        if start_time < self.waved_at_until:
+            hand = abs(angles - 0.8 * math.cos(math.pi * start_time)) < 0.3
+            ranges[hand], facing[hand] = HAND_RANGE, 1.0
         ranges += np.clip(ranges, 1, REACH) * self._random.normal(0, 0.01, len(angles))
         slant = 1 - facing
         echoed = self._random.random(len(angles)) > SQUARE_LOSS + GLANCING_LOSS * slant * slant * slant

@@ -22,7 +22,7 @@ def strain(
     caution: float,
     slope: Floats,
 ) -> float:
-    """The cost of bends, of straying from `anchors`, and of `rim` nearing walls. Adds its gradient to `slope`."""
+    """The cost of bends, of leaving `anchors`, and of `rim` near walls. Adds its gradient to `slope`."""
     total = 0.0
     for i in range(1, len(points) - 1):
         for axis in range(2):

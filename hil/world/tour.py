@@ -45,6 +45,10 @@ class Tour:
     def line(self) -> Floats:
         return np.vstack(self.legs)
 
+    @property
+    def metres(self) -> float:
+        return float(np.hypot(*np.diff(self.line[:, :2], axis=0).T).sum())
+
 
 def plan_tour(floor: Floor, stops: Sequence[Stop], random: np.random.Generator) -> Tour:
     """Visit the given stops in order."""

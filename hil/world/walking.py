@@ -6,14 +6,16 @@ from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Floats
 from placecell.hil.world.gaps import BOX, Box, box_at, point_gap
 
-X, Y, HEADING, STRIDE, PLACE, DIRECTION, PACE, SIDE, RESTING, THWARTED = range(10)
-"""`PLACE` indexes the way and `DIRECTION` is ±1 along it. `RESTING` and `THWARTED` are seconds."""
-COLUMNS = 10
+X, Y, HEADING, STRIDE, PLACE, DIRECTION, PACE, SIDE, RESTING, THWARTED, YIELDING = range(11)
+"""`PLACE` indexes the way and `DIRECTION` is ±1 along it. The last three are seconds."""
+COLUMNS = 11
 RADIUS = 0.2
 """Feet included: any touch of this disc is a contact, though sensors find only the legs."""
 LEG = 0.065
 PERSONAL_SPACE = RADIUS + 0.12
 PATIENCE = 3.0
+MAKING_WAY = 4.0
+"""For this long a thwarted walker makes way for the robot, before going back the way that they came."""
 LOOK_AHEAD = 0.9
 
 
@@ -37,11 +39,27 @@ def _aim(walkers: Floats, i: int, way: Floats) -> float:
         if math.hypot(way[place, 0] - walkers[i, X], way[place, 1] - walkers[i, Y]) > LOOK_AHEAD:
             break
         place = (place + int(walkers[i, DIRECTION])) % len(way)
-        walkers[i, THWARTED] = 0.0
     walkers[i, PLACE] = place
     x = way[place, 0] + walkers[i, SIDE] * way[place, 2]
     y = way[place, 1] + walkers[i, SIDE] * way[place, 3]
     return math.atan2(y - walkers[i, Y], x - walkers[i, X])
+
+
+@subkernel
+def _away(robot: Box, x: float, y: float) -> float:
+    """A bearing that leads from the robot and off its line."""
+    x, y = x - robot[0], y - robot[1]
+    side = math.copysign(math.hypot(x, y), robot[2] * y - robot[3] * x)
+    return math.atan2(y + side * robot[2], x - side * robot[3])
+
+
+@subkernel
+def _rejoin(walkers: Floats, i: int, way: Floats) -> None:
+    least = math.inf
+    for place in range(len(way)):
+        distance = abs(way[place, 0] - walkers[i, X]) + abs(way[place, 1] - walkers[i, Y])
+        if distance < least:
+            least, walkers[i, PLACE] = distance, place
 
 
 @kernel(f"void(f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, f8[:, ::1], {BOX}, f8)")
@@ -54,9 +72,23 @@ def walk(
             walkers[i, RESTING] -= dt
             continue
         x, y, step = walkers[i, X], walkers[i, Y], walkers[i, PACE] * dt
-        bearing = _aim(walkers, i, way)
+        space, place = point_gap(robot, x, y), walkers[i, PLACE]
+        if walkers[i, YIELDING] > 0:
+            walkers[i, YIELDING] -= dt
+            if walkers[i, YIELDING] <= 0:
+                _rejoin(walkers, i, way)
+            if space > 1.5:
+                continue
+            bearing = _away(robot, x, y)
+        else:
+            bearing = _aim(walkers, i, way)
+            getting_on = walkers[i, PLACE] != place and space > 2 * PERSONAL_SPACE
+            walkers[i, THWARTED] = 0.0 if getting_on else walkers[i, THWARTED] + dt
+            if walkers[i, THWARTED] > PATIENCE:
+                walkers[i, DIRECTION], walkers[i, THWARTED] = -walkers[i, DIRECTION], 0.0
+                walkers[i, YIELDING] = MAKING_WAY if space < 1.5 else dt
         least_room = min(RADIUS, _room(clearance, resolution, boxes, x, y))
-        least_space = min(PERSONAL_SPACE, point_gap(robot, x, y) + step / 4)
+        least_space = min(PERSONAL_SPACE, space + step / 4)
         for attempt in range(9):
             heading = bearing + 0.4 * ((attempt + 1) // 2) * (1 - 2 * (attempt & 1))
             to_x, to_y = x + step * math.cos(heading), y + step * math.sin(heading)
@@ -67,10 +99,6 @@ def walk(
                 walkers[i, X], walkers[i, Y], walkers[i, HEADING] = to_x, to_y, heading
                 walkers[i, STRIDE] += step
                 break
-        walkers[i, THWARTED] += dt
-        if walkers[i, THWARTED] > PATIENCE:
-            walkers[i, DIRECTION], walkers[i, THWARTED] = -walkers[i, DIRECTION], 0.0
-            walkers[i, PLACE] = (walkers[i, PLACE] + 3 * walkers[i, DIRECTION]) % len(way)
 
 
 @kernel("void(f8[:, ::1], f8[:, ::1], f8[:, ::1])")

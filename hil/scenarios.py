@@ -1,0 +1,292 @@
+"""Closed-loop tests as files: a floor, jobs, timed faults, and what should come of them."""
+
+import dataclasses
+import math
+import operator
+import tomllib
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from placecell.daemon import protocol
+from placecell.daemon.events import CoreEvent, Effect
+from placecell.daemon.protocol import JobState, Refusal
+from placecell.daemon.settings import Settings
+from placecell.daemon.shell.transcript import Step
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.types import STILL, Pose
+from placecell.hil.hardware import RIG_SETTINGS
+from placecell.hil.incidents import Degrees, Event, Incident, Metres, Seconds, Share
+from placecell.hil.replay import Expectations, Replay
+from placecell.hil.trial import MOVED_FURNITURE, Conditions, Lesson, Trial
+from placecell.hil.truth import FALSE_ARRIVAL, SPEED, TURN_RATE
+from placecell.hil.world.floor import Floor
+from placecell.hil.world.plans import load_floor
+from placecell.hil.world.tour import STATIONS, Stop, Tour
+from placecell.maps.poses import relative
+from placecell.maps.store import read_map
+
+FORMAT = 1
+LARGEST_FILE = 2**20
+AFTERMATH = 3.0
+"""How long a scenario goes on after its last event and its last job."""
+
+
+class Send(Event, tag="send", frozen=True, rename={"source": "from"}):
+    """Somebody loads and unloads it as soon as it asks."""
+
+    station: protocol.Name
+    source: protocol.Name | None = None
+
+
+class Ask(Event, tag="command", frozen=True):
+    """Any of the daemon's commands, with its `fields`."""
+
+    command: str
+    fields: dict[str, Any] = {}
+
+    def decoded(self) -> protocol.Command:
+        if (kind := protocol.COMMANDS.get(self.command)) is None:
+            raise PlacecellError(f"There is no command `{self.command}`.")
+        fresh = {"boot": "", "expires": 0} if issubclass(kind, protocol.Perishable) else {}
+        try:
+            return msgspec.convert(self.fields | fresh, kind)
+        except msgspec.ValidationError as error:
+            raise PlacecellError(f"The fields of the command `{self.command}` are wrong: {error}.") from error
+
+
+class Restart(Event, tag="restart", frozen=True):
+    """The daemon is killed, and comes up unarmed."""
+
+
+class Hang(Event, tag="hang", frozen=True):
+    seconds: Seconds = 2.0
+
+
+class Carry(Event, tag="carry", frozen=True):
+    station: protocol.Name
+
+
+_AnyIncident: Any = reduce(operator.or_, Incident.__subclasses__())
+_AnyEvent: Any = _AnyIncident | Send | Ask | Restart | Hang | Carry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome(Expectations):
+    """A replay's expectations, and those that only a world can judge. A false arrival always fails."""
+
+    contacts: int = 0
+    """The most that there may be."""
+    arrived: int | None = None
+    """How many jobs end as done."""
+    says: str | None = None
+    """Words that it gives at some time as its reason for standing."""
+
+
+class Start(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    x: Metres
+    y: Metres
+    degrees: Degrees = 0.0
+
+
+class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
+    version: int = FORMAT
+    floor: str = "office"
+    seed: Annotated[int, Meta(ge=0)] = 0
+    stations: Annotated[int, Meta(ge=2, le=40)] = STATIONS
+    people: Annotated[int, Meta(ge=0, le=100)] = 0
+    moved_furniture: Share = MOVED_FURNITURE
+    mishaps: bool = False
+    map: str | None = None
+    """In place of teaching: a map that is in the floor's frame."""
+    start: Start | None = None
+    seconds: Annotated[float, Meta(gt=0, le=86400)] = 600.0
+    settings: dict[str, Any] = {}
+    event: list[_AnyEvent] = []
+    expect: dict[str, Any] = {}
+
+    def robot_settings(self) -> Settings:
+        return msgspec.convert(msgspec.to_builtins(RIG_SETTINGS) | self.settings, Settings)
+
+    def outcome(self) -> Outcome:
+        known = [field.name for field in dataclasses.fields(Outcome)]
+        if unknown := self.expect.keys() - known:
+            raise PlacecellError(f"`{min(unknown)}` is not an expectation. There are: {', '.join(known)}.")
+        return msgspec.convert(self.expect, Outcome)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    unmet: list[str]
+    replay: Replay
+    """What the daemon said and commanded, timed from the scenario's start."""
+    trial: Trial
+
+
+def read_scenario(path: Path) -> Scenario:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            if len(text := file.read(LARGEST_FILE + 1)) > LARGEST_FILE:
+                raise PlacecellError("It is over 1 MB.")
+        table = tomllib.loads(text)
+        if isinstance(version := table.get("version"), int) and version > FORMAT:
+            raise PlacecellError("It was written by a newer placecell. Upgrade to run it.")
+        scenario = msgspec.convert(table, Scenario)
+        scenario.robot_settings(), scenario.outcome()
+        for event in scenario.event:
+            if isinstance(event, Ask):
+                event.decoded()
+    except (ValueError, RecursionError, PlacecellError) as error:
+        raise PlacecellError(f"{path} is not a sound scenario: {error}") from error
+    return scenario
+
+
+def read_incident(text: str) -> Incident:
+    """From the inside of a TOML inline table."""
+    try:
+        incident: Incident = msgspec.convert(tomllib.loads(f"it = {{{text}}}")["it"], _AnyIncident)
+    except (ValueError, RecursionError) as error:
+        example = """'at=60, do="unplug", seconds=5'"""
+        raise PlacecellError(f"Cannot read the event {text!r}: {error}. Write it like {example}.") from error
+    return incident
+
+
+def run_file(path: Path | str) -> Verdict:
+    scenario = read_scenario(Path(path))
+    return play(scenario, set_up(scenario, Path(path).parent))
+
+
+def set_up(scenario: Scenario, folder: Path) -> Trial:
+    """A taught and armed robot. The files that the scenario names are in `folder`."""
+    floor, settings = load_floor(scenario.floor, folder), scenario.robot_settings()
+    conditions = Conditions(
+        people=scenario.people,
+        furnished=scenario.map is None,
+        moved_furniture=scenario.moved_furniture,
+        mishaps=scenario.mishaps,
+    )
+    start = scenario.start and Pose(scenario.start.x, scenario.start.y, math.radians(scenario.start.degrees))
+    if scenario.map is not None:
+        return _in_map(scenario.seed, floor, conditions, settings, folder / scenario.map, start)
+    trial = Trial(floor, scenario.seed, conditions, settings, scenario.stations).teach()
+    if start:
+        trial.world.carry(start.relative_to(floor.origin))
+    return trial
+
+
+def play(scenario: Scenario, trial: Trial) -> Verdict:
+    """Run the scenario's events on a trial that is set up, and judge it."""
+    return _Play(scenario, trial).run()
+
+
+def _in_map(
+    seed: int, floor: Floor, conditions: Conditions, settings: Settings, path: Path, start: Pose | None
+) -> Trial:
+    building = read_map(path)
+    if not len(track := building.track):
+        raise PlacecellError(f"The map {path} is empty.")
+    start = start or track.pose(0)
+    line = relative(track.poses[track.current], np.array(floor.origin))
+    trial = Trial(
+        floor, seed, conditions, settings, Tour((Stop(None, start.relative_to(floor.origin)),), (line,))
+    )
+    stations = {each.name: each.pose(track).relative_to(floor.origin) for each in building.stations}
+    return trial.recall(Lesson(building, stations), start)
+
+
+class _Play:
+    def __init__(self, scenario: Scenario, trial: Trial) -> None:
+        self._scenario, self._trial, self._rig = scenario, trial, trial.rig
+        self._replay = Replay(trial.rig.now, exact=True)
+        self._waiting: deque[Event] = deque(scenario.event)
+        self._happened: list[tuple[float, Event]] = []
+        self._arrivals: set[int] = set()
+        self._unmet: list[str] = []
+        self._wakes_at = 0.0
+
+    def run(self) -> Verdict:
+        rig, replay, body = self._rig, self._replay, self._trial.world.body
+        contacts_before = len(body.contacts)
+        rig.listeners.append(self._hear)
+        busy_until = 0.0
+        while (seconds := rig.now - replay.start) < min(self._scenario.seconds, busy_until + AFTERMATH):
+            rig.hung = rig.now < self._wakes_at
+            previous = self._happened[-1][0] if self._happened else 0.0
+            if self._waiting and self._waiting[0].due(seconds, previous, body.twist.speed):
+                self._happened.append((seconds, event := self._waiting.popleft()))
+                busy_until = max(busy_until, seconds + (event.stops_within or 0))
+                self._cause(event)
+                continue
+            open_jobs = [job for job in rig.jobs.values() if not job.state.ended]
+            for job in open_jobs if not rig.hung else ():
+                self._trial.attend(job)
+            if self._waiting or open_jobs or rig.hung:
+                busy_until = max(busy_until, seconds)
+            rig.cycle()
+        rig.listeners.remove(self._hear)
+        replay.seconds = rig.now - replay.start
+        return Verdict(self._unmet + self._judge(contacts_before), replay, self._trial)
+
+    def _hear(self, event: CoreEvent, effects: Sequence[Effect]) -> None:
+        if (step := Step.of(event, effects)).outputs:
+            self._replay.steps.append(step)
+        for job in (output.job for output in step.outputs if isinstance(output, protocol.JobMessage)):
+            if job.state in (JobState.AWAITING_RECEIPT, JobState.DONE) and job.id not in self._arrivals:
+                self._arrivals.add(job.id)
+                goal = self._trial.stations.get(job.station)
+                if goal and (miss := self._trial.world.body.pose.distance_to(goal)) > FALSE_ARRIVAL:
+                    self._unmet.append(f"Job {job.id} claimed to be at {job.station}, {miss:.2f} m from it.")
+
+    def _cause(self, event: Event) -> None:
+        rig, trial = self._rig, self._trial
+        try:
+            match event:
+                case Incident():
+                    event.strike(rig.hardware)
+                case Send(station, source):
+                    trial.send(station, source)
+                case Ask():
+                    rig.ask(event.decoded())
+                case Restart():
+                    rig.restart()
+                case Hang(seconds):
+                    self._wakes_at = rig.now + seconds
+                case Carry(station) if station in trial.stations:
+                    trial.world.carry(trial.stations[station])
+                case Carry(station):
+                    raise PlacecellError(f"There is no station “{station}” to carry the robot to.")
+        except Refusal as refusal:
+            self._unmet.append(f"The event {_name(event)} was refused: {refusal}")
+
+    def _judge(self, contacts_before: int) -> list[str]:
+        outcome, replay, trial = self._scenario.outcome(), self._replay, self._trial
+        unmet = outcome.unmet(replay)
+        if self._waiting:
+            unmet.append(f"The event {_name(self._waiting[0])} never came due.")
+        for seconds, event in self._happened:
+            if event.stops_within is not None:
+                rows = trial.truth.rows(replay.start + seconds, replay.start + seconds + event.stops_within)
+                if not any(tuple(twist) == STILL for twist in rows[:, [SPEED, TURN_RATE]].tolist()):
+                    unmet.append(
+                        f"It should stand within {event.stops_within:g} s of {_name(event)}, but did not."
+                    )
+        if len(contacts := trial.world.body.contacts[contacts_before:]) > outcome.contacts:
+            unmet += [f"It touched {each.object} at {each.time - replay.start:.1f} s." for each in contacts]
+        arrived = sum(trial.rig.jobs[job].state is JobState.DONE for job in self._arrivals)
+        if outcome.arrived not in (None, arrived):
+            unmet.append(f"{outcome.arrived} jobs should arrive, but {arrived} did.")
+        reasons = (health.standing or "" for _, health in replay.outputs(protocol.HealthMessage))
+        if outcome.says and not any(outcome.says.casefold() in reason.casefold() for reason in reasons):
+            unmet.append(f"It never gave “{outcome.says}” as its reason for standing.")
+        return unmet
+
+
+def _name(event: Event) -> str:
+    return f"`{event.command if isinstance(event, Ask) else event.__struct_config__.tag}`"

@@ -1,0 +1,153 @@
+"""The emulated hardware on ptys in real time, and the real daemon as a process beside it."""
+
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import IO, Self
+
+import msgspec
+from msgspec.structs import replace
+
+from placecell.daemon.chauffeur import POSE_KEY
+from placecell.daemon.client import Client, NoAnswer
+from placecell.daemon.events import SaveMap, SaveValue
+from placecell.daemon.settings import NetworkSettings, Settings
+from placecell.daemon.shell.storage import Storage
+from placecell.drivers.errors import PlacecellError
+from placecell.hil.cables import Cables
+from placecell.hil.emulators.compass import serve_bus
+from placecell.hil.hardware import Hardware
+from placecell.hil.world.world import STEP
+from placecell.maps.building import Building
+
+START_UP = 300.0
+"""The daemon's first start compiles its kernels, perhaps on a Pi."""
+SHUT_DOWN = 10.0
+
+
+class Stand:
+    """Runs on a thread of its own while entered. Hold `lock` to touch the hardware or its world."""
+
+    def __init__(self, hardware: Hardware) -> None:
+        self.hardware, self.lock = hardware, threading.RLock()
+        self.watchers: list[Callable[[], None]] = []
+        """Each is called on the stand's thread after every step of the world."""
+        self.scans_written: deque[float] = deque(maxlen=10_000)
+        """The monotonic times at which the first laser's latest messages were written."""
+        self._ending = threading.Event()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as held:
+            folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="placecell-rig-")))
+            self._cables = held.enter_context(closing(Cables(folder)))
+            self.hardware.switch_on()
+            self._mind_plugs()
+            held.enter_context(serve_bus(self.hardware.bus, self._cables.path("compass"), self.lock))
+            self._zero = time.monotonic() - self.hardware.now
+            self._running = held.enter_context(ThreadPoolExecutor(1, "stand")).submit(self._run)
+            held.callback(self._ending.set)
+            self._held = held.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+        self._running.result()
+
+    def clock(self) -> float:
+        """The time that the hardware and its world go by."""
+        return time.monotonic() - self._zero
+
+    def wait(self) -> None:
+        """Until interrupted."""
+        self._running.result()
+
+    def wired(self, settings: Settings) -> Settings:
+        """The same settings, with the devices on this stand's ports."""
+        path = self._cables.path
+        return replace(
+            settings,
+            lasers=tuple(
+                replace(laser, port=str(path(f"laser{index}"))) for index, laser in enumerate(settings.lasers)
+            ),
+            base=replace(settings.base, port=str(path("base"))),
+            compass=settings.compass and replace(settings.compass, bus=str(path("compass"))),
+        )
+
+    def _run(self) -> None:
+        hardware, next_step, due = self.hardware, self.hardware.now + STEP, 0.0
+        while not self._ending.is_set():
+            heard = self._cables.read(due - self.clock())
+            with self.lock:
+                now = hardware.now = self.clock()
+                for port, data in heard:
+                    hardware.serial[port].receive(now, data)
+                for port, device in hardware.serial.items():
+                    if device.next_due <= now and (data := device.advance(now)):
+                        self._cables.write(port, data)
+                        if port == "laser0":
+                            self.scans_written.append(time.monotonic())
+                if now >= next_step:
+                    next_step = max(next_step + STEP, now)
+                    hardware.world.step(now)
+                    for watch in self.watchers:
+                        watch()
+                    self._mind_plugs()
+                due = min(next_step, *(device.next_due for device in hardware.serial.values()))
+
+    def _mind_plugs(self) -> None:
+        for port in self.hardware.serial:
+            (self._cables.unplug if self.hardware.outage(port) else self._cables.plug)(port)
+
+
+def free_ports() -> NetworkSettings:
+    """Three that nothing listens on, and never the real daemon's."""
+    with ExitStack() as held:
+        telemetry, command, page = (
+            held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(3)
+        )
+    return NetworkSettings(telemetry_port=telemetry, command_port=command, page_port=page)
+
+
+def leave_at_home(data: Path, building: Building | None = None) -> None:
+    """Save `building`, or keep the map that is there, as if the robot was parked where teaching began."""
+    with closing(Storage(data)) as storage:
+        if building:
+            storage.commit([SaveMap(building)])
+        if len(track := storage.load().building.track):
+            storage.commit([SaveValue(POSE_KEY, msgspec.json.encode(track.pose(0)))])
+
+
+@contextmanager
+def running_daemon(config: Path, log: IO[bytes] | None = None) -> Iterator[subprocess.Popen[bytes]]:
+    """`placecell run`, once it answers. It ends with the block, or with this process however that ends."""
+    command = [sys.executable, "-P", "-m", "placecell.hil.tethered", "run", "--config", str(config)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log, start_new_session=True) as daemon:
+        try:
+            _await_answer(daemon, config)
+            yield daemon
+        finally:
+            daemon.terminate()
+            try:
+                daemon.wait(SHUT_DOWN)
+            except subprocess.TimeoutExpired:
+                daemon.kill()
+
+
+def _await_answer(daemon: subprocess.Popen[bytes], config: Path) -> None:
+    deadline = time.monotonic() + START_UP
+    with Client(config, timeout=0.5) as client:
+        while daemon.poll() is None and time.monotonic() < deadline:
+            try:
+                client.status()
+                return
+            except NoAnswer:
+                time.sleep(0.1)
+    raise PlacecellError(f"The daemon did not start with the settings in {config}.")
