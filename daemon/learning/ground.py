@@ -17,7 +17,6 @@ POSE = np.dtype(
         ("attention", "<f8"),  # At the last visit to its place, or 0 if there has been none.
         ("costs", "<f4", 3),  # As in `Visit`, when each was last measured.
         ("limits", "<f8", LEVELS),  # See `complaints`.
-        ("narrow", "?"),
         ("shaken", "u1"),  # Passes for which it still counts as having faltered.
         ("clean", "u1"),  # Passes since it faltered or was on a badly rated route.
         ("held", "u1"),  # Passes for which it may not be made coarser.
@@ -26,7 +25,7 @@ POSE = np.dtype(
         ("decided", "i1", 3),  # The `Situation` of the decision that its next visit will judge, or -1.
     ]
 )
-UNVISITED = np.array((0, np.nan, complaints.PRIOR, False, 0, CLEAN_RUN, 0, np.nan, False, -1), POSE)
+UNVISITED = np.array((0, np.nan, complaints.PRIOR, 0, CLEAN_RUN, 0, np.nan, False, -1), POSE)
 SHAKEN_PASSES = 2
 HELD_PASSES = 40
 HARM = 3.0
@@ -34,6 +33,8 @@ HARM = 3.0
 WORTH_SLOWING = 0.005
 """The risk at one pose at which a complaint's cost is about twice that of crawling past."""
 STATION_RADIUS = 1.5
+NARROW = 1.3
+"""Metres from wall to wall."""
 
 
 class Ground:
@@ -53,7 +54,6 @@ class Ground:
         place, costs = places.of_track[ids], visit.costs
         gain = np.nan_to_num(poses["costs"][ids] - costs)
         poses["costs"][ids] = np.where(np.isnan(costs), poses["costs"][ids], costs)
-        poses["narrow"][ids] = visit.narrow
 
         members = np.flatnonzero(np.isin(places.of_track, place))
         faltered = np.isin(places.of_track[members], place[visit.faltered])
@@ -84,11 +84,11 @@ class Ground:
             self.poses["clean"][members], self.poses["due"][members] = 0, True
 
     def groups(self, ids: Ints, attention: Floats, building: Building) -> Iterator[tuple[Ints, Situation]]:
-        """Split `ids` into those that share a place and a level, and say how each group stands."""
+        """Split `ids` into those that share a place, a role and a level, and say how each group stands."""
         levels = levels_of(attention[ids])
         roles, troubles = self._roles(ids, building), self._troubles(ids, levels)
-        for rows in _split_by(building.places.of_track[ids] * LEVELS + levels):
-            role, trouble = Role(roles[rows].max()), Trouble(troubles[rows].max())
+        for rows in _split_by((building.places.of_track[ids] * len(Role) + roles) * LEVELS + levels):
+            role, trouble = Role(roles[rows[0]]), Trouble(troubles[rows].max())
             yield ids[rows], Situation(role, trouble, int(levels[rows[0]]))
 
     def forget_decisions(self) -> None:
@@ -131,7 +131,10 @@ class Ground:
         positions = building.track.poses[:, :2]
         stations = positions[[station.track_id for station in building.stations]]
         gaps = np.linalg.norm(positions[ids, None] - stations, axis=2)
-        return np.where((gaps < STATION_RADIUS).any(axis=1), Role.STATION, self.poses["narrow"][ids])
+        narrow = building.track.clearance[ids].sum(axis=1) < NARROW
+        return np.select(
+            [(gaps < STATION_RADIUS).any(axis=1), narrow], [Role.STATION, Role.NARROW], Role.OPEN
+        )
 
     def _troubles(self, ids: Ints, levels: Ints) -> Ints:
         limits = self.poses["limits"]

@@ -34,8 +34,6 @@ REST_AFTER_ROLLBACK = 20
 COMPLAINT_BELOW = 50
 TIDY_INTERVAL = 10
 """Deliveries between decisions on ground that no route has used."""
-ROOMY = 1.5
-"""Metres between the walls. Tighter ground is changed only on its own record."""
 
 
 class Learner:
@@ -76,14 +74,15 @@ class Learner:
         return [delivery.outcome(self._max_speed) for delivery in self._memory.recent]
 
     def record(self, job_id: int, trip: Trip, building: Building) -> None:
-        building = self._as_driven(building)
+        building = self.as_driven(building)
         memory, visit = self._memory, visit_of(trip, building)
-        if (delivery := self._delivery(job_id)) is None:
+        if (delivery := self.delivery(job_id)) is None:
             delivery = Delivery(job_id)
             memory.recent = [*memory.recent[1 - RECENT_JOBS :], delivery]
             memory.deliveries += 1
         delivery.arrived, delivery.miss = trip.arrived, trip.miss
         delivery.places, delivery.samples = len(building.places), int(building.track.current.sum())
+        delivery.hops += trip.hops
         for passage in trip.passages:
             delivery.metres += passage.metres
             delivery.seconds += passage.seconds
@@ -104,7 +103,7 @@ class Learner:
 
     def rate(self, job_id: int, rating: Rating, building: Building) -> None:
         """Each opinion of a job counts once, however often it is sent. The last one stands as its score."""
-        if (delivery := self._delivery(job_id)) is None:
+        if (delivery := self.delivery(job_id)) is None:
             return
         complaint = score_of(rating) < COMPLAINT_BELOW
         heard = [
@@ -118,7 +117,7 @@ class Learner:
             route = route[route["last_stretch"]]
         self._ground.fit(building)
         ids, levels = route["id"].astype(np.int64), route["level"].astype(np.int64)
-        self._ground.hear(ids, levels, complaint, self._as_driven(building))
+        self._ground.hear(ids, levels, complaint, self.as_driven(building))
         self._undecided |= complaint and self._settings.policy != "thesis"
 
     def take_task(self, building: Building) -> Callable[[], object] | None:
@@ -128,7 +127,7 @@ class Learner:
         self._ground.fit(building)
         random = np.random.default_rng([self._settings.seed, self.deliveries])
         decide = self._decide_as_thesis if self._settings.policy == "thesis" else self._decide
-        attention, reasons = decide(self._as_driven(building), random)
+        attention, reasons = decide(self.as_driven(building), random)
         self._ground.poses["due"] = False
         if not reasons or self.deliveries < self._memory.resting_until:
             return None
@@ -155,13 +154,13 @@ class Learner:
             msgspec.structs.replace(self._memory, ground=self._ground.poses.tobytes())
         )
 
-    def _as_driven(self, building: Building) -> Building:
+    def as_driven(self, building: Building) -> Building:
         """The thesis's method drives by places of its own, made from the same attention."""
         if self._method != "thesis":
             return building
         return replace(building, places=thesis_map(building, self._tolerance).places)
 
-    def _delivery(self, job_id: int) -> Delivery | None:
+    def delivery(self, job_id: int) -> Delivery | None:
         return next((delivery for delivery in reversed(self._memory.recent) if delivery.job == job_id), None)
 
     def _decide(self, building: Building, random: np.random.Generator) -> tuple[Floats, Reasons]:
@@ -171,7 +170,7 @@ class Learner:
         due, start = poses["due"] & current, np.where(undriven, now, poses["attention"])
         if self.deliveries >= self._memory.next_tidy:
             self._memory.next_tidy = self.deliveries + TIDY_INTERVAL
-            due |= undriven & current & (building.track.clearance.sum(axis=1) > ROOMY)
+            due |= undriven & current
         attention, reasons = now.copy(), defaultdict(list)
         for ids, situation in self._ground.groups(np.flatnonzero(due), start, building):
             action = choose(policy, self._memory.table, situation, int(poses["clean"][ids].min()), random)

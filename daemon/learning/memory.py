@@ -19,6 +19,7 @@ class Delivery(Struct):
     metres: float = 0.0
     seconds: float = 0.0
     hindered: float = 0.0
+    hops: int = 0
     miss: float | None = None
     places: int = 0
     samples: int = 1

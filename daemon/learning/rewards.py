@@ -39,20 +39,19 @@ class Visit:
     costs: Floats
     """(n, 3): of time, of doubt and of the ending. NaN where the drive says nothing about the map."""
     faltered: Bools
-    narrow: Bools
     last_stretch: Bools
 
 
 def visit_of(trip: Trip, building: Building) -> Visit:
     passages = np.array(
-        [(p.track_id, p.metres, p.seconds, p.hindered, p.doubted, p.narrow) for p in trip.passages], float
-    ).reshape(-1, 6)
+        [(p.track_id, p.metres, p.seconds, p.hindered, p.doubted) for p in trip.passages], float
+    ).reshape(-1, 5)
     passages = passages[building.places.of_track[passages[:, 0].astype(np.int64)] >= 0]
     ids, which = np.unique(passages[:, 0].astype(np.int64), return_inverse=True)
     driven = np.cumsum(passages[:, 1])
     left = passages[:, 1].sum() - driven
     ends = (driven - passages[:, 1] < ENDS) | (left < ENDS)
-    metres, seconds, hindered, doubted, narrow, at_an_end, last = (
+    metres, seconds, hindered, doubted, at_an_end, last = (
         np.bincount(which, column, len(ids)) for column in (*passages[:, 1:].T, ends, left < LAST_STRETCH)
     )
     # People and shut doors also hide the walls, so doubt beside them is no more the map's fault than delay.
@@ -67,7 +66,7 @@ def visit_of(trip: Trip, building: Building) -> Visit:
     costs[unhindered, 1] = np.minimum(DOUBT_COST * doubted[unhindered] / SPACING, FAILURE_COST / LAST_STRETCH)
     costs[ended, 2] = ending / LAST_STRETCH
     faltered = (unhindered & (doubted > NOTABLE_DOUBT)) | (ended & (miss > NOTABLE_MISS or not trip.arrived))
-    return Visit(ids, costs, faltered, narrow > 0, last > 0)
+    return Visit(ids, costs, faltered, last > 0)
 
 
 def score_of(rating: Rating) -> int:

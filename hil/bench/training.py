@@ -1,0 +1,69 @@
+"""Makes the starting Q-table: random actions on generated floors, then Q-learning over all that they showed."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from placecell.daemon.learning.ladder import LEVELS
+from placecell.daemon.learning.policies import Lesson, Role, Situation, Trouble
+from placecell.hil.bench.arms import Arm, Site
+from placecell.hil.bench.spills import Stretch
+from placecell.hil.trial import STANDARD
+from placecell.hil.world.plans import generated_floor
+from placecell.maps.clustering.qtable import QTable
+
+FIRST_FLOOR = 1_000_000
+"""Benchmarks and tests use generated floors below this."""
+STARTING_ATTENTIONS = (2.0, 1.0, 3.0, 0.5)
+DISCOUNT = 0.5
+SLOWEST_RATE = 0.01
+REPLAYS = 10
+ENOUGH = 8
+"""Lessons for each of a state's actions."""
+
+
+def explore(seed: int, floor: int, deliveries: int) -> list[Lesson]:
+    """Loads spill on one stretch for the second half of the deliveries."""
+    number = FIRST_FLOOR + 1000 * seed + floor
+    attention = STARTING_ATTENTIONS[floor % len(STARTING_ATTENTIONS)]
+    trial = Site(generated_floor(number), number, STANDARD, stops=5).trial(Arm("random", attention))
+    learner, lessons, stretch = trial.rig.robot.parts.tuning.learner, list[Lesson](), None
+    for done, delivery in enumerate(trial.run(deliveries), 1):
+        lessons += learner.lessons
+        learner.lessons = []
+        if done >= deliveries / 2:
+            stretch = stretch or Stretch(trial)
+            stretch.rate(delivery, fragile=True)
+    return lessons
+
+
+def fit_table(lessons: Sequence[Lesson], seed: int) -> QTable:
+    """A state that was seldom met takes its values from all roles together or, failing that, has none."""
+    roleless = [
+        lesson._replace(state=_without_role(lesson.state), next_state=_without_role(lesson.next_state))
+        for lesson in lessons
+    ]
+    everything, random = [*lessons, *roleless], np.random.default_rng(seed)
+    counts, learned = Counter(lesson[:2] for lesson in everything), QTable(DISCOUNT)
+    for _ in range(REPLAYS):
+        learned.visits.clear()  # Early targets rested on empty values, so each replay averages afresh.
+        for index in random.permutation(len(everything)):
+            learned.update(*everything[index])
+
+    table = QTable(DISCOUNT, SLOWEST_RATE)
+    for situation in (Situation(*key, level) for key in _KINDS for level in range(LEVELS)):
+        state = str(situation)
+        for source in (state, _without_role(state)):
+            if all(counts[source, action] >= ENOUGH for action in situation.choices):
+                table.values[state] = [round(value, 4) for value in learned.values[source]]
+                table.visits[state] = list(learned.visits[source])
+                break
+    return table
+
+
+_KINDS = [(role, trouble) for role in Role for trouble in Trouble]
+
+
+def _without_role(state: str) -> str:
+    return state.partition(" ")[2]
