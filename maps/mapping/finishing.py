@@ -10,6 +10,7 @@ from placecell.drivers.types import Bools, Floats, Ints, Pose
 from placecell.maps.archive import Archive
 from placecell.maps.building import Building
 from placecell.maps.mapping.cleaning import cleaned, clearances
+from placecell.maps.mapping.fixtures import fixtures
 from placecell.maps.mapping.graph import Edges, floored, joined, open_along, relaxed
 from placecell.maps.mapping.lesson import Lesson
 from placecell.maps.mapping.loops import LEAST_GRIP
@@ -104,7 +105,7 @@ def _fits(network: Network, archive: Archive, poses: Floats, neighbours: list[In
                 index,
                 Target(merged(gathered([archive[i].surface for i in ids], poses[ids]), CELL)[0]),
             )
-        fit = target.align(archive[newer].surface, Pose(*poses[newer].tolist()), 0.1, 0.02)
+        fit = target.align(fixtures(archive[newer].surface), Pose(*poses[newer].tolist()), 0.1, 0.02)
         if fit.overlap >= LEAST_OVERLAP:
             ends.append((older, newer))
             found.append(fit.pose)

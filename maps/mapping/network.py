@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from placecell.drivers.types import Floats, Ints, Pose
 from placecell.maps.archive import Archive
+from placecell.maps.mapping.fixtures import fixtures
 from placecell.maps.mapping.graph import Edges
 from placecell.maps.matching.surfaces import merged, moved
 from placecell.maps.poses import carried, compose, relative
@@ -32,7 +33,7 @@ class Stretch:
     @staticmethod
     def of(ids: range, poses: Floats, samples: Archive) -> "Stretch":
         offsets = relative(poses, poses[0])
-        surface = merged(gathered([sample.surface for sample in samples], offsets), CELL)[0]
+        surface = merged(gathered([fixtures(sample.surface) for sample in samples], offsets), CELL)[0]
         return Stretch(
             ids, offsets, samples, surface[np.hypot(*(surface[:, :2] - offsets[len(ids) // 2, :2]).T) < REACH]
         )

@@ -8,10 +8,13 @@ import numpy as np
 
 from placecell.drivers.types import Beam, Floats, Pose, Sweep
 from placecell.maps.archive import Sample
+from placecell.maps.mapping.fixtures import fixtures
+from placecell.maps.mapping.mounts import Mounts
+from placecell.maps.mapping.wheels import Wheels
 from placecell.maps.matching.matcher import Match, Target, conflict
 from placecell.maps.matching.sight import clearance_at
 from placecell.maps.matching.signatures import signature
-from placecell.maps.matching.surfaces import merged, moved, surface_of
+from placecell.maps.matching.surfaces import merged, moved
 from placecell.maps.track import SECTORS
 
 SAMPLE_DISTANCE = 0.3
@@ -22,6 +25,7 @@ MOST_UNMATCHED = 10
 """Sweeps. Wheels that say nothing may be wrong too."""
 MOST_PASSED_OVER = 2
 MOST_CONFLICT = 0.2
+FIRM_GRIP = 4.0
 RECENT_SAMPLES = 16
 CELL = 0.1
 FEWEST_POINTS = 8
@@ -57,6 +61,7 @@ class Odometer:
         self._fit: Match | None = None
         self._usual_overlap = 0.0
         self._doubt = 0.0
+        self._wheels, self._mounts = Wheels(), Mounts()
         self._suspicious = False
         self._sampled = start
         self._recent: deque[Floats] = deque(maxlen=RECENT_SAMPLES)
@@ -66,13 +71,13 @@ class Odometer:
         """Bring `pose` up to this sweep. Returns a view when one is due."""
         if self._target is None:
             return self.sample(sweep)
-        step = sweep.odometry.relative_to(self._matched_odometry)
+        step = self._wheels.corrected(sweep.odometry.relative_to(self._matched_odometry))
         self.pose = self._matched.compose(step)
         self._unmatched += 1
         moved_enough = math.hypot(step.x, step.y) >= MATCH_DISTANCE or abs(step.theta) >= MATCH_TURN
         if not (moved_enough or self._suspicious or self._unmatched >= MOST_UNMATCHED):
             return None
-        scan = surface_of(sweep.points)
+        scan = self._mounts.surface(sweep)
         if not self._locate(scan, sweep.odometry, patient=True):
             return None
         since = self.pose.relative_to(self._sampled)
@@ -81,18 +86,19 @@ class Odometer:
 
     def sample(self, sweep: Sweep) -> View:
         """A view from here, due or not."""
-        scan = surface_of(sweep.points)
+        scan = self._mounts.surface(sweep)
         self._locate(scan, sweep.odometry, patient=False)
         return self._view(sweep, scan)
 
     def _locate(self, scan: Floats, odometry: Pose, patient: bool) -> bool:
         """False for a scan that is passed over, in the hope that the next will make sense."""
         if target := self._target:
-            step = odometry.relative_to(self._matched_odometry)
+            counted, scan = odometry.relative_to(self._matched_odometry), fixtures(scan)
+            step, gripped = self._wheels.corrected(counted), self._has_grip()
             guess, distance = self._matched.compose(step), math.hypot(step.x, step.y)
             slacks = 0.02 + 0.2 * distance, 0.02 + 0.1 * distance + 0.2 * abs(step.theta)
             fit = self._best_fit(target, scan, step, slacks)
-            baffled = self._is_poor(fit) and conflict(scan, target.surface, fit.pose) > MOST_CONFLICT
+            baffled = self._is_baffled(target, scan, fit)
             if (
                 baffled
                 and patient
@@ -102,11 +108,14 @@ class Odometer:
                 self._passed_over, self._suspicious = self._passed_over + 1, True
                 return False
             self._usual_overlap += 0.3 * (fit.overlap - self._usual_overlap)
-            self._fit = fit if fit.overlap * len(scan) >= FEWEST_POINTS and not baffled else None
+            believable = not baffled or fit.pose.distance_to(guess) < 2 * slacks[0]
+            self._fit = fit if believable and fit.overlap * len(scan) >= FEWEST_POINTS else None
             self.pose = fit.pose if self._fit else guess
             surprise = self.pose.relative_to(guess)
             shift = math.hypot(surprise.x, surprise.y)
             self._suspicious = baffled or shift > 2 * slacks[0] or abs(surprise.theta) > 2 * slacks[1]
+            if gripped and self._has_grip():
+                self._wheels.learn(counted, self.pose.relative_to(self._matched))
             self._doubt += self._suspicious * shift + baffled * SAMPLE_DISTANCE
         self._matched, self._matched_odometry = self.pose, odometry
         self._unmatched = self._passed_over = 0
@@ -119,16 +128,34 @@ class Odometer:
         if not (self._suspicious or fit.overlap < 0.92 * self._usual_overlap):
             return fit
         rivals = [target.align(scan, self._matched.compose(Pose(-step.x, -step.y, step.theta)), *slacks)]
-        if self._is_poor(fit) and self._is_poor(rivals[0]) and len(scan) >= 30:
-            widening = 1 + self._passed_over
-            radius, turn = 0.4 * widening + math.hypot(step.x, step.y), 0.5 * widening + abs(step.theta)
-            rivals += target.search(scan, guess, min(radius, 3.0), turn, 2)
-        return _most_credible(target, scan, fit, rivals)
+        if self._passed_over or math.hypot(step.x, step.y) >= 2 * SAMPLE_DISTANCE:
+            radius, turn = min(0.6 + math.hypot(step.x, step.y), 3.0), 0.8 + abs(step.theta)
+            if self._is_baffled(target, scan, fit):
+                rivals += target.search(scan, guess, radius, turn, 2)
+        # Sliding back over known ground always overlaps more, so a rival has to win clearly.
+        rivals = [
+            rival
+            for rival in rivals
+            if rival.overlap
+            > max(fit.overlap + 0.04 + 0.2 * rival.pose.distance_to(fit.pose), 0.7 * self._usual_overlap)
+            and rival.grip > max(FIRM_GRIP / 2, fit.grip)
+            and conflict(scan, target.surface, rival.pose)
+            < min(conflict(scan, target.surface, fit.pose) + 0.01, MOST_CONFLICT / 2)
+        ]
+        return max([fit, *rivals], key=lambda each: each.overlap)
 
-    def _is_poor(self, fit: Match) -> bool:
-        return fit.overlap < 0.65 * self._usual_overlap
+    def _has_grip(self) -> bool:
+        return self._fit is not None and self._fit.grip > FIRM_GRIP and not self._suspicious
+
+    def _is_baffled(self, target: Target, scan: Floats, fit: Match) -> bool:
+        """A new view overlaps little too, but only a wrong pose sees through walls."""
+        return (
+            fit.overlap < 0.7 * self._usual_overlap
+            and conflict(scan, target.surface, fit.pose) > MOST_CONFLICT
+        )
 
     def _view(self, sweep: Sweep, scan: Floats) -> View:
+        self._mounts.learn(sweep)
         self._recent.append(moved(scan, *self.pose))
         nearby = merged(np.concatenate(self._recent), CELL)[0]
         self._target, self._sampled = Target(nearby), self.pose
@@ -138,19 +165,6 @@ class Odometer:
         evidence = self._fit.information if self._fit else np.zeros((3, 3))
         doubt, self._doubt = self._doubt, 0.0
         return View(sample, self.pose, evidence, doubt, *_silence(sweep), clearance_at(nearby, *self.pose))
-
-
-def _most_credible(target: Target, scan: Floats, expected: Match, rivals: list[Match]) -> Match:
-    """Sliding back over known ground always overlaps more, so a rival has to win clearly."""
-    rivals = [rival for rival in rivals if rival.overlap > expected.overlap + 0.03]
-    if not rivals:
-        return expected
-
-    def credit(fit: Match) -> float:
-        penalty = 0.0 if fit is expected else 0.04 + 0.1 * fit.pose.distance_to(expected.pose)
-        return fit.overlap - conflict(scan, target.surface, fit.pose) - penalty
-
-    return max([expected, *rivals], key=credit)
 
 
 def _silence(sweep: Sweep) -> tuple[Floats, int]:

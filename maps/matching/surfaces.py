@@ -26,7 +26,7 @@ def is_flat(surface: Floats, row: int) -> bool:
 
 
 @subkernel
-def _distance(surface: Floats, first: int, second: int) -> float:
+def separation(surface: Floats, first: int, second: int) -> float:
     dx, dy = surface[first, 0] - surface[second, 0], surface[first, 1] - surface[second, 1]
     return math.sqrt(dx * dx + dy * dy)
 
@@ -43,7 +43,7 @@ def _fit_normal(surface: Floats, row: int, first: int, last: int) -> bool:
         dx, dy = surface[other, 0] - x, surface[other, 1] - y
         sx, sy, sxx, sxy, syy = sx + dx, sy + dy, sxx + dx * dx, sxy + dx * dy, syy + dy * dy
         if other > first:
-            gap = _distance(surface, other, other - 1)
+            gap = separation(surface, other, other - 1)
             longest, shortest = max(longest, gap), min(shortest, gap)
     # A far wall's hits are sparse but even. One long gap is the step from an edge to what is behind it.
     if longest > _LONGEST_GAP or longest > max(_NEIGHBOURHOOD, 3 * shortest):
@@ -88,9 +88,9 @@ def surface_of(hits: Floats) -> Floats:
     surface = thinned[:size]
     for row in range(size):
         first, last = row - 1, row + 1
-        while first > 0 and _distance(surface, first - 1, row) < _NEIGHBOURHOOD:
+        while first > 0 and separation(surface, first - 1, row) < _NEIGHBOURHOOD:
             first -= 1
-        while last < size - 1 and _distance(surface, last + 1, row) < _NEIGHBOURHOOD:
+        while last < size - 1 and separation(surface, last + 1, row) < _NEIGHBOURHOOD:
             last += 1
         if not (
             _fit_normal(surface, row, first, last)
