@@ -28,13 +28,17 @@ NO_BREAK_ADVICE = (
 )
 
 
+def own_file() -> Path:
+    """This user's settings, which come before the system's."""
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")  # noqa: PTH111
+    return Path(folder, "placecell/placecell.toml")
+
+
 def find_settings(path: Path | None) -> Path | None:
     """The file that `load_settings` reads, if any."""
     if named := path or os.environ.get("PLACECELL_CONFIG"):
         return Path(named)
-    own = Path(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"))  # noqa: PTH111
-    usual = (own / "placecell/placecell.toml", SYSTEM_FILE)
-    return next((candidate for candidate in usual if os.access(candidate, os.F_OK)), None)
+    return next((usual for usual in (own_file(), SYSTEM_FILE) if os.access(usual, os.F_OK)), None)
 
 
 def load_settings(path: Path | None, only: Collection[str] | None = None) -> Settings:
@@ -113,7 +117,7 @@ def _complaints(value: Any, kind: kinds.Type, key: str) -> Iterator[str]:
 
 def _required(kind: kinds.Type) -> kinds.Type:
     """TOML has no null, so an optional setting that is present has its other type."""
-    if isinstance(kind, kinds.UnionType):
+    if isinstance(kind, kinds.UnionType) and kind.includes_none:
         return next(member for member in kind.types if not isinstance(member, kinds.NoneType))
     return kind
 
@@ -123,6 +127,8 @@ def _fits(value: Any, kind: kinds.Type) -> bool:
         case kinds.IntType() | kinds.FloatType():
             numeric = type(value) is int or (type(value) is float and isinstance(kind, kinds.FloatType))
             return numeric and value == _clipped(value, kind) and (kind.gt is None or value > kind.gt)
+        case kinds.UnionType(types=members):
+            return any(_fits(value, member) for member in members)
         case kinds.LiteralType(values=choices):
             return value in choices and type(value) is type(choices[0])
         case kinds.StrType(pattern=pattern):
@@ -145,9 +151,11 @@ def _described(kind: kinds.Type) -> str:
             number = "a whole number" if isinstance(kind, kinds.IntType) else "a number"
             return f"{number}, {limits}" if limits else number
         case kinds.LiteralType(values=choices):
-            return "one of " + ", ".join(map(_written, choices))
+            return " or ".join(map(_written, choices))
         case kinds.StrType(pattern=str(pattern)):
             return f"text in quotes that matches {pattern}"
+        case kinds.UnionType(types=members):
+            return ", or ".join(map(_described, members))
         case kinds.BoolType():
             return "true or false, without quotes"
         case kinds.StructType():

@@ -63,6 +63,16 @@ def explained(path: Path) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def _with_map_advice() -> Iterator[None]:
+    try:
+        yield
+    except PlacecellError as error:
+        if "damaged" not in str(error):
+            raise
+        raise PlacecellError(f"{error} Restore a backup, or move it aside and teach again.") from error
+
+
 class Storage:
     """Synchronous, and for one thread at a time."""
 
@@ -77,12 +87,15 @@ class Storage:
             self._database = sqlite3.connect(self._state_file, check_same_thread=False)
             held.callback(self._database.close)
             self._prepare()
-            self._maps = MapStore(self.folder / MAP_FILE)
+            with _with_map_advice():
+                self._maps = MapStore(self.folder / MAP_FILE)
             held.callback(self._maps.close)
             self._held = held.pop_all()
 
     def load(self) -> Stored:
-        building, query = self._maps.load(), self._database.execute
+        with _with_map_advice():
+            building = self._maps.load()
+        query = self._database.execute
         with explained(self._state_file):
             for intended_map, changes in query("SELECT map, changes FROM intent").fetchall():
                 happened = intended_map == _outline(building)

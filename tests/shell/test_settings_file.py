@@ -1,8 +1,12 @@
+import re
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
+from msgspec.inspect import type_info
 from msgspec.structs import replace
 
+from placecell.daemon import settings_file
 from placecell.daemon.settings import HookSettings, Settings
 from placecell.daemon.settings_file import load_settings, write_settings
 from placecell.drivers.errors import PlacecellError
@@ -42,6 +46,7 @@ def test_a_file_saved_on_windows_reads_the_same(load):
         ("[driving]\nmax_speed = true", ["`driving.max_speed`", "a number"]),
         ("[driving]\nmax_speed = 0,5", ["line 2", "point"]),
         ("[driving]\nmax_speed =\xa00.5", ["line 2", "no-break"]),
+        ("[driving]\nthesis_tolerance = 'std'", ["at most 5", '"sd"']),
         ("[jobs]\nload_timeout = 0", ["`jobs.load_timeout`", "above 0"]),
         ("[base]\nbackend = 'ARIAs'", ["`base.backend`", 'Did you mean "aria"']),
         ("[lasers]\nport = 'a'", ["`lasers`", "double brackets"]),
@@ -92,3 +97,9 @@ def test_the_environment_names_the_file_and_a_missing_one_is_an_error(tmp_path, 
     monkeypatch.setenv("PLACECELL_CONFIG", str(tmp_path / "absent.toml"))
     with pytest.raises(PlacecellError, match=r"absent\.toml"):
         load_settings(None)
+
+
+def test_the_manual_lists_every_setting():
+    manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    names = {key.rpartition(".")[2] for key in settings_file._all_keys(type_info(Settings), "")}
+    assert {name for name in names if not re.search(rf"`\[*{name}\]*`", manual)} == set()

@@ -1,0 +1,81 @@
+import zipfile
+from contextlib import closing
+
+import pytest
+
+from placecell.daemon.cli.main import main
+from placecell.daemon.events import SaveJob, SaveMap, SaveValue
+from placecell.daemon.protocol import Job, JobEvent
+from placecell.daemon.shell.storage import Storage
+
+SETTINGS = "data = 'data'  # Mine.\n[hook]\nurl = 'http://127.0.0.1/secret-token'\n"
+
+
+@pytest.fixture
+def robot(morning, tmp_path):
+    """A data folder that a daemon is using."""
+    (tmp_path / "robot.toml").write_text(SETTINGS)
+    with closing(Storage(tmp_path / "data")) as storage:
+        event = JobEvent(1, 0.0, "Queued.", Job(1, "kitchen"))
+        storage.commit([SaveMap(morning.building), SaveJob(event), SaveValue("learner", b"wise")])
+        (tmp_path / "data/keys").mkdir()
+        (tmp_path / "data/keys/robot.json").write_text("secret-key")
+        (tmp_path / "data/recordings").symlink_to(morning.job.parent)
+        yield storage
+
+
+def placecell(command, file, folder):
+    return main([command, str(file), "--config", str(folder / "robot.toml")])
+
+
+def test_a_backup_of_a_running_robot_restores_on_a_blank_card(robot, tmp_path, morning):
+    backup, card = tmp_path / "backup.zip", tmp_path / "card"
+    assert placecell("backup", backup, tmp_path) == 0
+    assert backup.stat().st_mode & 0o077 == 0
+    assert placecell("restore", backup, card) == 0
+    assert (card / "robot.toml").read_text() == SETTINGS
+    assert (card / "data/keys/robot.json").stat().st_mode & 0o007 == 0
+    with closing(Storage(card / "data")) as storage:
+        stored = storage.load()
+    assert (stored.building.track.poses == morning.building.track.poses).all()
+    assert (stored.jobs[0].station, stored.values) == ("kitchen", {"learner": b"wise"})
+
+
+def test_restore_waits_for_the_daemon_and_sets_the_old_data_aside(robot, tmp_path, capsys):
+    backup = tmp_path / "backup.zip"
+    placecell("backup", backup, tmp_path)
+    robot.commit([SaveValue("learner", b"foolish")])
+    assert placecell("restore", backup, tmp_path) == 1
+    assert "Stop it first" in capsys.readouterr().err
+    robot.close()
+    assert placecell("restore", backup, tmp_path) == 0
+    for folder, learnt in (
+        (tmp_path / "data", b"wise"),
+        (*tmp_path.glob("data/before-restore-*"), b"foolish"),
+    ):
+        with closing(Storage(folder)) as storage:
+            assert storage.load().values["learner"] == learnt
+
+
+def test_a_torn_backup_changes_nothing(robot, tmp_path, capsys):
+    backup = tmp_path / "backup.zip"
+    placecell("backup", backup, tmp_path)
+    robot.close()
+    before, whole = sorted(tmp_path.rglob("*")), backup.read_bytes()
+    for damaged in (whole[:-1000], whole[:50_000] + bytes(100) + whole[50_100:]):
+        backup.write_bytes(damaged)
+        assert placecell("restore", backup, tmp_path) == 1
+        assert "not a whole placecell backup" in capsys.readouterr().err
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_a_backup_does_not_overwrite_another_kind_of_file(robot, tmp_path):
+    assert placecell("backup", tmp_path / "robot.toml", tmp_path) == 1
+    assert (tmp_path / "robot.toml").read_text() == SETTINGS
+
+
+def test_a_bug_report_has_the_failure_and_no_secret(robot, tmp_path, morning):
+    assert placecell("report", tmp_path / "report.zip", tmp_path) == 0
+    with zipfile.ZipFile(tmp_path / "report.zip") as report:
+        assert {"placecell.toml", "map.placecell", "jobs.json", morning.fault.name} <= set(report.namelist())
+        assert not any(b"secret-" in report.read(name) for name in report.namelist())
