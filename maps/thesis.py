@@ -1,4 +1,4 @@
-"""The thesis's own map: places are clusters of eight ranges, taken along the compass's directions."""
+"""The thesis's own map: places are clusters of eight ranges, taken in fixed directions."""
 
 import math
 from dataclasses import dataclass
@@ -22,19 +22,28 @@ DIRECTIONS = np.arange(8) * math.tau / 8
 VIGILANCE = 0.75
 BEAM = math.radians(4)
 NO_ECHO = 5.6
+COMPASS_ERRORS = np.radians(np.arange(-84, 85, 3))
+"""Indoors a compass is often tens of degrees out, so the ranges are tried at each of these corrections."""
+METRES_PER_RADIAN = 0.5
+"""What a correction counts for, against the ranges' total mismatch."""
 
 
-def compass_ranges(points: Floats, heading: float) -> Floats:
-    """The range of the hit nearest to each direction."""
+def ranges_towards(points: Floats, bearings: Floats) -> Floats:
+    """The range of the hit nearest to each bearing, in the robot's frame."""
     if not len(points):
-        return np.full(len(DIRECTIONS), NO_ECHO)
-    off = np.abs(wrapped(np.arctan2(points[:, 1], points[:, 0]) + heading - DIRECTIONS[:, None]))
-    return np.where(off.min(axis=1) < BEAM, np.hypot(*points[off.argmin(axis=1)].T), NO_ECHO)
+        return np.full(bearings.shape, NO_ECHO)
+    seen = np.arctan2(points[:, 1], points[:, 0])
+    order = np.argsort(seen)
+    after = np.searchsorted(seen[order], wrapped(bearings))
+    either = order[np.stack([after - 1, after % len(order)])]
+    off = np.abs(wrapped(seen[either] - bearings))
+    nearest = points[np.where(off[0] < off[1], *either)]
+    return np.where(off.min(axis=0) < BEAM, np.linalg.norm(nearest, axis=-1), NO_ECHO)
 
 
 @lru_cache(maxsize=8192)
-def _taught_ranges(sample: Sample) -> Floats:
-    return compass_ranges(sample.points, sample.heading or 0.0)
+def _taught_ranges(sample: Sample, theta: float) -> Floats:
+    return ranges_towards(sample.points, DIRECTIONS - theta)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,11 +52,17 @@ class ThesisMap:
     """Without anchors."""
     signatures: Floats
     positions: Floats
-    norths: Floats
-    """Where the compass's north lay in the map's frame, in each place."""
+    north: float
+    """Where the compass's north lay in the map's frame, on average."""
 
-    def recognise(self, points: Floats, heading: float) -> int:
-        return int(np.linalg.norm(self.signatures - compass_ranges(points, heading), axis=1).argmin())
+    def recognise(self, points: Floats, heading: float) -> tuple[int, float]:
+        """The place with the nearest signature, and the robot's heading in the map's frame."""
+        thetas = heading + self.north + COMPASS_ERRORS
+        ranges = ranges_towards(points, DIRECTIONS - thetas[:, None])
+        mismatch = np.abs(self.signatures[:, None] - ranges).sum(axis=2)
+        best = (mismatch + METRES_PER_RADIAN * np.abs(COMPASS_ERRORS)).argmin()
+        place, correction = divmod(int(best), len(thetas))
+        return place, thetas.item(correction)
 
     def way(self, start: int, goal: int, setbacks: Floats) -> list[int]:
         """The shortest chain of places, with `setbacks` metres added to each edge. Empty if there is none."""
@@ -66,7 +81,7 @@ def thesis_map(building: Building, tolerance: Tolerance) -> ThesisMap:
     track, attention = building.track, building.places.attention
     ids = np.flatnonzero(track.current)
     samples = [building.archive[track_id] for track_id in ids.tolist()]
-    ranges = np.array([_taught_ranges(sample) for sample in samples])
+    ranges = np.array(list(map(_taught_ranges, samples, track.poses[ids, 2].tolist())))
     deltas = np.maximum(ranges.std(axis=0), 1e-3) if tolerance == "sd" else tolerance
     labels, medoids, *_ = Clusterer(ranges, deltas, VIGILANCE).cluster(attention[ids])
     of_track = np.full(len(track), -1, np.int64)
@@ -78,5 +93,5 @@ def thesis_map(building: Building, tolerance: Tolerance) -> ThesisMap:
         Places(of_track, attention, ids[medoids], edges),
         ranges[medoids],
         track.poses[ids[medoids], :2],
-        np.arctan2(np.bincount(labels, np.sin(norths)), np.bincount(labels, np.cos(norths))),
+        math.atan2(np.sin(norths).sum(), np.cos(norths).sum()),
     )

@@ -194,7 +194,7 @@ class Learner:
         """One step on one place, from one reward for the whole job."""
         memory, places, last = self._memory, building.places, self._memory.recent[-1]
         size = float(np.hypot(*np.ptp(building.track.poses[:, :2], axis=0)))
-        reward = thesis_reward(size if last.miss is None else last.miss, size, last.seconds)
+        reward = thesis_reward(last.miss or (0.0 if last.arrived else size), size, last.seconds)
         pose = memory.thesis_pose
         if not memory.thesis.history or pose >= len(places.of_track) or places.of_track[pose] < 0:
             pose = memory.thesis_pose = int(random.choice(places.medoids))

@@ -99,7 +99,7 @@ class HopDrive:
             self._map = thesis_map(building, self._tolerance)
             self._setbacks = np.zeros(len(self._map.places.edges))
         places, positions = self._map.places, self._map.positions
-        place = self._map.recognise(scene.sweep.points, heading)
+        place, theta = self._map.recognise(scene.sweep.points, heading)
         way = self._map.way(place, places.of_track.item(self._station.track_id), self._setbacks)
         self._most_hops = self._most_hops or len(way) + _SPARE_HOPS
         strayed = building.track.pose(building.track.nearest(here.x, here.y)).distance_to(here) > _OFF_TRACK
@@ -109,7 +109,7 @@ class HopDrive:
         # A hop that has to be made again did not work, so another edge gets its turn.
         self._setbacks[(places.edges == sorted(way[:2])).all(axis=1)] += _SETBACK
         dx, dy = (positions[way[1]] - positions[place]).tolist()
-        turn = wrap(math.atan2(dy, dx) - self._map.norths.item(place) - heading)
+        turn = wrap(math.atan2(dy, dx) - theta)
         self._target = scene.sweep.odometry.compose(Pose(0, 0, turn)).compose(Pose(math.hypot(dx, dy)))
         self._phase, self._stood, self._hops = "turn", 0.0, self._hops + 1
         ids = places.medoids[way]
@@ -120,8 +120,9 @@ class HopDrive:
     def _end(self, scene: Scene, terrain: Terrain) -> None:
         trip, self.ended = self.log.trip, True
         x, y, _ = scene.fix.pose.relative_to(self._station.pose(terrain.building.track))
-        trip.miss = math.hypot(max(abs(x) - SQUARE / 2, 0.0), max(abs(y) - SQUARE / 2, 0.0))
-        trip.arrived = trip.miss == 0
+        outside = math.hypot(max(abs(x) - SQUARE / 2, 0.0), max(abs(y) - SQUARE / 2, 0.0))
+        trip.arrived = outside == 0
         trip.passages.append(Passage(self._station.track_id))
         if not trip.arrived:
-            trip.reason = f"It stopped {trip.miss:.2f} m outside the square round {trip.station}."
+            trip.miss = outside
+            trip.reason = f"It stopped {outside:.2f} m outside the square round {trip.station}."
