@@ -22,8 +22,8 @@ ROOM, STRAY, LINE, FORWARD, TURNED, SLIP = range(6)
 
 # What the band minimises: each is the weight of a squared length or angle, per pose.
 _SLIP, _EVEN, _LENGTH, _REVERSE, _TURNING, _JERK = 4000.0, 20.0, 0.4, 3.0, 1.0, 5.0
-_ROOMY, _CRAMPED = 0.4, 0.075
-_COMFORT, _SQUEEZE, _STRAY, _DAMPING = 8.0, 400.0, 60.0, 0.3
+_ROOMY, _CRAMPED = 0.4, 0.09
+_COMFORT, _SQUEEZE, _STRAY, _DAMPING = 16.0, 400.0, 60.0, 0.3
 
 _SPEED_AT_TOUCH, _SPEED_PER_ROOM = 0.1, 2.8
 _REVERSE_SPEED, _TURN_RATE, _SIDEWAYS = 0.3, 0.9, 0.4
