@@ -47,6 +47,8 @@ def carry_out(parts: Parts, command: p.Command) -> p.Reply | Later | None:
             )
         case p.LearningFreeze() | p.LearningResume():
             parts.tuning.freeze(isinstance(command, p.LearningFreeze))
+        case p.Record():
+            parts.recording_until = parts.out.now + command.seconds
         case p.LearningSteering():
             _check_parked(parts)
             if parts.interlock.halt:

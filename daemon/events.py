@@ -99,9 +99,9 @@ class Alert:
 
 @dataclass(frozen=True, slots=True)
 class Activity:
-    """From now on the recorder keeps everything, as `teaching`, `practice` or `job`; or, with None, rests."""
+    """From now on the recorder keeps everything, under this kind; or, with None, it rests."""
 
-    kind: Literal["teaching", "practice", "job"] | None
+    kind: Literal["teaching", "practice", "calibration", "job"] | None
     job: int | None = None
 
 

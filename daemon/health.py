@@ -25,7 +25,7 @@ def publish_health(parts: Parts) -> None:
 
 def _health(parts: Parts) -> HealthMessage:
     fix, job, battery = parts.chauffeur.fix, parts.ledger.in_hand, parts.battery
-    troubles = [parts.storage_trouble, battery.plea if battery.low else None]
+    troubles = [parts.storage_trouble, parts.mount_watch.warning, battery.plea if battery.low else None]
     return HealthMessage(
         mode=_mode(parts),
         armed=parts.interlock.armed,

@@ -8,6 +8,7 @@ from placecell.daemon.jobs.battery import Battery
 from placecell.daemon.jobs.dispatcher import Dispatcher
 from placecell.daemon.jobs.ledger import Ledger
 from placecell.daemon.learning.learner import Learner
+from placecell.daemon.mount_watch import MountWatch
 from placecell.daemon.outbox import Outbox
 from placecell.daemon.rules.school import STEERING_KEY, School
 from placecell.daemon.settings import Settings
@@ -21,6 +22,7 @@ class Parts:
     def __init__(self, settings: Settings, stored: Stored, out: Outbox) -> None:
         self.settings, self.out = settings, out
         self.devices = Devices(settings)
+        self.mount_watch = MountWatch()
         self.interlock = Interlock(out, settings.driving.hand_speed)
         self.atlas = Atlas(out, stored.building)
         self.chauffeur = Chauffeur(out, self.atlas, settings.driving, stored.values.get(POSE_KEY))
@@ -39,6 +41,7 @@ class Parts:
         self.school = School(out, stored.values.get(STEERING_KEY))
         self.choose_steering()
         self.teaching: Teaching | None = None
+        self.recording_until = out.now
         self.sweep: Sweep | None = None
         self.guard_reason: str | None = None
         self.storage_trouble: str | None = None

@@ -531,6 +531,12 @@ class LearningSteering(Command, tag="learning_steering", frozen=True):
     seconds: Annotated[float, Meta(ge=30, le=3600)] = 600.0
 
 
+class Record(Command, tag="record", frozen=True):
+    """Record everything for `seconds`, as calibration needs. 0 ends it."""
+
+    seconds: Annotated[float, Meta(ge=0, le=600)]
+
+
 class MapRollback(Command, tag="map_rollback", frozen=True):
     """Bring back the places of an earlier `version`, or without one undo the last change."""
 

@@ -11,6 +11,7 @@ from placecell.daemon.events import (
     Asked,
     CoreEvent,
     Effect,
+    Fault,
     StorageChanged,
     Stored,
     Tick,
@@ -100,9 +101,18 @@ class Robot:
         out.publish(
             telemetry.pose_message(chauffeur.fix, base.twist if base else STILL, self.building.version)
         )
+        self._watch_mounts(sweep)
         if out.now - self._scan_shown_at >= SCAN_INTERVAL:
             self._scan_shown_at = out.now
             out.publish(telemetry.scan_message(chauffeur.fix.pose, sweep))
+
+    def _watch_mounts(self, sweep: Sweep) -> None:
+        watch = self.parts.mount_watch
+        known = watch.warning
+        watch.observe(self.parts.devices, sweep)
+        if watch.warning and not known:
+            self._out.emit(Fault(watch.warning))
+            self._out.emit(Alert("needs_help", watch.warning))
 
     def _drive(self, odometry: Pose) -> None:
         parts, now, chauffeur = self.parts, self._out.now, self.parts.chauffeur
@@ -208,4 +218,6 @@ class Robot:
         parts, goal = self.parts, self.parts.dispatcher.goal
         if parts.teaching or parts.school.practice:
             return Activity("teaching" if parts.teaching else "practice")
+        if self._out.now < parts.recording_until:
+            return Activity("calibration")
         return Activity("job", goal.job) if goal and goal.job else Activity(None)

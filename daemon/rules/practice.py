@@ -9,8 +9,8 @@ from placecell.drivers.types import STILL, Pose, Twist
 FULL_SCALE = Twist(0.3, 0.6)
 MOVE, LEAD_IN = 1.5, 0.5
 """A move's seconds, and how many of them are not counted because they still carry the last one's momentum."""
-RADIUS = 0.8
-"""It heads outwards only while its axle is this near to where the person left it."""
+RADIUS = 0.5
+"""Farther than this from where the person left it, it draws only moves that lead back."""
 ABANDONED = 120.0
 """Without the control for this long, practice ends: nobody must be surprised by it later."""
 
@@ -19,7 +19,8 @@ class Practice:
     def __init__(self, now: float, seconds: float, wiring: Wiring, seed: int) -> None:
         self.moves: list[Move] = []
         self._seconds_left, self._wiring, self._random = seconds, wiring, Random(seed)
-        self._held_at = now
+        self._held_at = self._asked_at = now
+        self._way_round = 0.0
         self._centre: Pose | None = None
         self._action: tuple[float, float] | None = None
         self._began_at = now
@@ -30,13 +31,14 @@ class Practice:
 
     def wish(self, now: float, hand: Twist | None, odometry: Pose) -> Twist:
         """Pushing the control drives as usual, to choose a better spot."""
+        elapsed, self._asked_at = now - self._asked_at, now
         if hand != STILL:
             self._action = None
             if hand is not None:
                 self._centre, self._held_at = None, now
             return hand or STILL
+        self._seconds_left -= elapsed
         if self._action:
-            self._seconds_left -= now - self._held_at
             if self._start is None and now - self._began_at >= LEAD_IN:
                 self._start = odometry
             elif self._start and now - self._began_at >= MOVE:
@@ -49,13 +51,22 @@ class Practice:
 
     def blocked(self) -> None:
         """The guard refused the move, which therefore says nothing about the actuators."""
-        self._action = None
+        self._action, self._way_round = None, self._random.choice((-1.0, 1.0))
 
     def _draw(self, odometry: Pose) -> tuple[float, float]:
         self._centre = self._centre or odometry
         centre = self._centre.relative_to(odometry)
-        straying = centre.x < 0 and math.hypot(centre.x, centre.y) > RADIUS
+        straying = math.hypot(centre.x, centre.y) > RADIUS and centre.x < abs(centre.y)
+        if not straying:
+            self._way_round = 0.0
+        way_back = self._way_round or centre.y  # The short way may be the one that the guard refused.
         while True:
             action = self._random.uniform(-1, 1), self._random.uniform(-1, 1)
-            if not (straying and self._wiring.twist(action, FULL_SCALE).speed):
+            speed, turn_rate = self._wiring.twist(action, FULL_SCALE)
+            # Inside the area it mostly drives, since it does enough turning on the spot at the edge.
+            if (
+                (not speed and turn_rate * way_back >= 0)
+                if straying
+                else (speed or self._random.random() < 0.2)
+            ):
                 return action

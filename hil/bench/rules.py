@@ -84,7 +84,7 @@ def practise(trial: Trial, wiring: Wiring, seconds: float = PRACTICE) -> None:
     while school.practice:
         rig.drive(0.0, 0.0)
         rig.cycle()
-    rig.wait(2.0)
+    trial.help()  # Back onto the taught track, as the person would drive it.
 
 
 def plot_eventgrams(seed: int, path: Path) -> None:
