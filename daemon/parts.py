@@ -52,6 +52,17 @@ class Parts:
         if driving.steering == "rules" or driving.method == "thesis":
             self.chauffeur.pilot.on_open_ground = self.school.steering
 
+    def watch_devices(self) -> None:
+        self.interlock.watch_devices(self.devices.fault(self.out.now) or self.mount_watch.fault)
+
+    @property
+    def parked(self) -> bool:
+        """It knows where it is, and nobody wants it to move."""
+        wanted = (
+            self.dispatcher.goal or self.chauffeur.goal or self.supervised or self.devices.stick(self.out.now)
+        )
+        return not wanted and self.chauffeur.fix.state == "tracking"
+
     @property
     def supervised(self) -> bool:
         """A person is in charge, so no job may move the robot."""

@@ -29,6 +29,8 @@ from placecell.maps.building import Building
 from placecell.maps.fix import Fix
 
 SCAN_INTERVAL = 0.18
+DOZE = 0.45
+"""A parked robot looks at a sweep only this often, which leaves the Pi idle."""
 
 
 class Robot:
@@ -38,9 +40,9 @@ class Robot:
         self._base: BaseReading | None = None
         self._shown = self._driven = stored.building
         self._shown_learning: object = None
-        self._scan_shown_at = now
+        self._scan_shown_at = self._dozing_until = now
         self._activity = Activity(None)
-        self.parts.interlock.watch_devices(self.parts.devices.fault(now))
+        self.parts.watch_devices()
         self._out.publish(telemetry.map_message(self.building))
         self._tell_changes()
         if stored.building.stations:
@@ -79,7 +81,7 @@ class Robot:
             self._base = base
             parts.interlock.watch_base(base)
             parts.battery.watch(base)
-        parts.interlock.watch_devices(parts.devices.fault(self._out.now))
+        parts.watch_devices()
         for item in produced:
             if isinstance(item, Sweep):
                 self._see(item)
@@ -87,9 +89,18 @@ class Robot:
                 self._out.emit(item)
 
     def _see(self, sweep: Sweep) -> None:
+        parts, out, base = self.parts, self._out, self.parts.devices.base
+        moved = parts.sweep is None or sweep.odometry != parts.sweep.odometry
+        parts.sweep = sweep
+        if moved or out.now >= self._dozing_until or not parts.parked:
+            self._dozing_until = out.now + DOZE
+            self._take_in(sweep)
+        twist = base.twist if base else STILL
+        out.publish(telemetry.pose_message(parts.chauffeur.fix, twist, self.building.version))
+
+    def _take_in(self, sweep: Sweep) -> None:
         parts, out, chauffeur = self.parts, self._out, self.parts.chauffeur
         base, chassis = parts.devices.base, parts.devices.chassis
-        parts.sweep = sweep
         if parts.teaching:
             parts.teaching.add(sweep)
             chauffeur.fix = Fix("tracking", parts.teaching.pose, 1.0)
@@ -98,9 +109,6 @@ class Robot:
         if base and chassis:
             chauffeur.pilot.observe(sweep, base, parts.devices.take_sonar(), chassis, chauffeur.fix)
             self._drive(sweep.odometry)
-        out.publish(
-            telemetry.pose_message(chauffeur.fix, base.twist if base else STILL, self.building.version)
-        )
         self._watch_mounts(sweep)
         if out.now - self._scan_shown_at >= SCAN_INTERVAL:
             self._scan_shown_at = out.now
@@ -152,7 +160,7 @@ class Robot:
         out.set_wall_time(tick.wall_time)
         for action in parts.devices.tick(out.now):
             out.emit(action)
-        interlock.watch_devices(parts.devices.fault(out.now))
+        parts.watch_devices()
         if not (parts.teaching or parts.dispatcher.goal):
             if parts.ledger.in_hand is None:
                 parts.tuning.between_jobs()

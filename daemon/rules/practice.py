@@ -20,7 +20,7 @@ class Practice:
         self.moves: list[Move] = []
         self._seconds_left, self._wiring, self._random = seconds, wiring, Random(seed)
         self._held_at = self._asked_at = now
-        self._way_round = 0.0
+        self._was_blocked = False
         self._centre: Pose | None = None
         self._action: tuple[float, float] | None = None
         self._began_at = now
@@ -51,22 +51,21 @@ class Practice:
 
     def blocked(self) -> None:
         """The guard refused the move, which therefore says nothing about the actuators."""
-        self._action, self._way_round = None, self._random.choice((-1.0, 1.0))
+        self._action, self._was_blocked = None, True
 
     def _draw(self, odometry: Pose) -> tuple[float, float]:
         self._centre = self._centre or odometry
         centre = self._centre.relative_to(odometry)
-        straying = math.hypot(centre.x, centre.y) > RADIUS and centre.x < abs(centre.y)
-        if not straying:
-            self._way_round = 0.0
-        way_back = self._way_round or centre.y  # The short way may be the one that the guard refused.
+        # Beside a wall the guard may refuse every turn, and then driving on is the only way back.
+        outwards = centre.x < (0.0 if self._was_blocked else abs(centre.y))
+        straying = outwards and math.hypot(centre.x, centre.y) > RADIUS
+        way_back = -centre.y if self._was_blocked else centre.y
+        self._was_blocked = False
         while True:
             action = self._random.uniform(-1, 1), self._random.uniform(-1, 1)
             speed, turn_rate = self._wiring.twist(action, FULL_SCALE)
+            if straying and not speed and turn_rate * way_back >= 0:
+                return action
             # Inside the area it mostly drives, since it does enough turning on the spot at the edge.
-            if (
-                (not speed and turn_rate * way_back >= 0)
-                if straying
-                else (speed or self._random.random() < 0.2)
-            ):
+            if not straying and (speed or self._random.random() < 0.2):
                 return action

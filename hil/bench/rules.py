@@ -14,6 +14,7 @@ from placecell.daemon.rules.induction import enhance, rank
 from placecell.daemon.rules.steering import Wiring
 from placecell.daemon.rules.tree import Goal
 from placecell.drivers.errors import PlacecellError
+from placecell.drivers.types import Pose
 from placecell.hil.bench.data import data_folder
 from placecell.hil.bench.rule_tasks import Homing, Press
 from placecell.hil.runner import START_UP
@@ -75,11 +76,12 @@ def learning_time(experiences: int, seed: int = 0) -> float:
 
 
 def practise(trial: Trial, wiring: Wiring, seconds: float = PRACTICE) -> None:
-    """Hold the control, without pushing it, until the robot has learned."""
-    rig = trial.rig
+    """Hold the control, without pushing it, in the roomiest spot on the tour until the robot has learned."""
+    rig, line = trial.rig, trial.world.tour.line
+    trial.world.carry(Pose(*line[trial.world.floor.clearance_at(line).argmax(), :2].tolist()))
     school = rig.robot.parts.school
     school.wiring = wiring
-    rig.wait_until(lambda: rig.robot.parts.free, START_UP)
+    rig.wait_until(lambda: not rig.robot.parts.interlock.halt, START_UP)
     rig.ask(protocol.LearningSteering(seconds=seconds))
     while school.practice:
         rig.drive(0.0, 0.0)
