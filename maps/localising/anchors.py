@@ -9,7 +9,7 @@ from placecell.drivers.compiled import kernel
 from placecell.drivers.types import Floats, Ints, Octets
 from placecell.maps.matching.surfaces import ROUGH, is_flat, merged
 
-BUDGET = 128
+BUDGET = 192
 REACH = 12.0
 """Nothing farther from the robot is kept or matched."""
 UNIT = 0.01

@@ -1,8 +1,10 @@
 """Following a pose that was once certain, and knowing how far it can still be trusted."""
 
 import math
+from typing import Literal
 
 from placecell.drivers.types import Floats, Pose
+from placecell.maps.fix import Fix
 from placecell.maps.localising.judging import DIRECTIONS, Verdict, judge
 from placecell.maps.localising.surroundings import Surroundings
 from placecell.maps.localising.trail import FEW_POINTS, Step
@@ -45,6 +47,14 @@ class Tracker:
     @property
     def hopeless(self) -> bool:
         return max(self.spreads) > HOPELESS or self.doubt == SLIPPED
+
+    def fix(self) -> Fix:
+        track_id, _ = self.surroundings.nearest(self.pose)
+        confidence = max(0.0, 1 - max(self.spreads) / HOPELESS) * (
+            0.25 if self.doubt else 0.5 + self.share / 2
+        )
+        state: Literal["unsure", "tracking"] = "unsure" if self.doubt else "tracking"
+        return Fix(state, self.pose, confidence, int(self._places.of_track[track_id]), track_id, self.doubt)
 
     def follow(self, view: Floats, step: Step) -> None:
         distance = math.hypot(step.motion.x, step.motion.y)

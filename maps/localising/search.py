@@ -1,0 +1,132 @@
+"""One pass over the map for the poses that could have given a panorama."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placecell.drivers.types import Floats, Pose, wrap
+from placecell.maps.localising.anchors import REACH
+from placecell.maps.localising.judging import judge, within
+from placecell.maps.localising.surroundings import Surroundings
+from placecell.maps.localising.trail import FEW_POINTS, Trail, sightings
+from placecell.maps.matching import correlation
+from placecell.maps.matching.signatures import look_up, signature
+from placecell.maps.matching.surfaces import ROUGH, merged
+from placecell.maps.places import SIGNATURE_UNIT, Places
+from placecell.maps.track import Track
+
+WINDOW = 3.0
+"""Half the side of the square that is searched about a taught pose."""
+MARGIN = 0.5
+"""A taught pose this far inside a square needs no square of its own."""
+MOST_WINDOWS = 150
+"""On a larger map, the places with the least likely signatures are passed over."""
+MOST_HEADINGS = 5
+MOST_VOTERS = 100
+OFF_TRACK = 2.5
+_FACINGS = 120
+_HARMONICS = np.arange(_FACINGS // 2 + 1)
+_SMOOTHING = np.exp(-((_HARMONICS / 25) ** 2)) * (_HARMONICS > 0)
+
+
+class Guess(NamedTuple):
+    frame: Pose
+    """Where the trail's own frame lies on the map."""
+    evidence: float
+    """Near 1 for a rich view that the map explains wholly. Chance seldom gives more than 0.5."""
+
+
+class Search:
+    """Signatures say where to look first, votes find poses there, and scan matching weighs those."""
+
+    def __init__(self, track: Track, places: Places, trail: Trail) -> None:
+        self._track, self._places = track, places
+        self.origin = trail.pose
+        self.guesses: list[Guess] = []
+        """Best first. Some may be the same pose."""
+        self._keys = trail.recent()[::-2]
+        self._panorama = trail.panorama(REACH)
+        voters = merged(within(self._panorama, 7.0), 0.35)[0]
+        self._voters = np.ascontiguousarray(voters[:: len(voters) // MOST_VOTERS + 1])
+        self._facings = _facings_of(self._panorama)
+        differences, _ = look_up(signature(self._panorama), places.signatures * SIGNATURE_UNIT)
+        self._order = np.where(track.current, differences[places.of_track], np.inf)
+        self._positions = np.ascontiguousarray(track.poses[:, :2].T)
+        self._windows_left = MOST_WINDOWS if len(self._panorama) >= FEW_POINTS else 0
+        self._best_vote = 0.0
+
+    @property
+    def done(self) -> bool:
+        return not self._windows_left
+
+    def advance(self) -> None:
+        """Search one more square."""
+        track_id = int(self._order.argmin())
+        if math.isinf(self._order[track_id]):
+            self._windows_left = 0
+            return
+        self._windows_left -= 1
+        centre = self._cover(track_id)
+        around = Surroundings(self._track, self._places, centre, most_places=16)
+        surface, peaks = around.target.surface, []
+        for heading in _headings(self._facings, _facings_of(surface)):
+            peaks += correlation.peaks(
+                surface, self._voters, (*centre[:2], heading), WINDOW, 0.04, 2
+            ).tolist()
+        for x, y, theta, vote in sorted(peaks, key=lambda peak: -peak[3])[:3]:
+            if vote > max(0.45, 0.75 * self._best_vote) and around.nearest(Pose(x, y))[1] < OFF_TRACK:
+                self._best_vote = max(self._best_vote, vote)
+                self._weigh(Pose(x, y, theta), around)
+
+    def revisit(self, frame: Pose) -> None:
+        """Weigh an earlier guess again, wherever the votes may go."""
+        pose = frame.compose(self.origin)
+        self._weigh(pose, Surroundings(self._track, self._places, pose))
+
+    def agree(self, first: Pose, second: Pose, metres: float = 0.5) -> bool:
+        """Whether two frames put the robot in the same spot."""
+        first, second = first.compose(self.origin), second.compose(self.origin)
+        return first.distance_to(second) < metres and abs(wrap(first.theta - second.theta)) < metres / 2
+
+    def _cover(self, track_id: int) -> Pose:
+        """Strike off, and give the centre of, a square that holds this pose and leans to those still left."""
+        half, spot = WINDOW - MARGIN, self._positions[:, track_id, None]
+        near = np.flatnonzero(np.abs(self._positions - spot).max(axis=0) < 2 * half)
+        near = near[np.isfinite(self._order[near])]
+        lean = np.clip((self._positions[:, near] - spot).mean(axis=1, keepdims=True), 0.1 - half, half - 0.1)
+        self._order[near[np.abs(self._positions[:, near] - spot - lean).max(axis=0) < half]] = np.inf
+        return Pose(*(spot + lean).ravel().tolist())
+
+    def _weigh(self, pose: Pose, around: Surroundings) -> None:
+        pose = around.target.align(self._panorama, pose, 0.2, 0.05).pose
+        verdict = judge(around.target, self._panorama, pose)
+        if verdict.share < 0.45:
+            return
+        seen, through = sightings(self._keys, around.target.surface, pose).T
+        conflict = int(np.count_nonzero(through > seen)) / max(int(np.count_nonzero(through + seen)), 1)
+        # Any two corridors of one width match, so it is the worst direction that tells places apart.
+        # The added counts keep a small view from seeming sure.
+        worst = min(
+            fixed / (offered + 8) for fixed, offered in zip(verdict.support, verdict.offered, strict=True)
+        )
+        evidence = 0.6 * worst + 0.4 * verdict.explained / (verdict.points + 30) - 0.6 * conflict
+        self.guesses.append(Guess(pose.compose(self.origin.inverse()), evidence))
+        self.guesses.sort(key=lambda guess: -guess.evidence)
+
+
+def _facings_of(surface: Floats) -> NDArray[np.complex128]:
+    """The spectrum of the directions in which a surface's walls face."""
+    nx, ny = surface[:, 2], surface[:, 3]
+    bins = np.rint(np.arctan2(ny, nx) * (_FACINGS / math.tau)).astype(np.int64) % _FACINGS
+    return np.fft.rfft(np.sqrt(np.bincount(bins, nx * nx + ny * ny > ROUGH, _FACINGS)))
+
+
+def _headings(seen: NDArray[np.complex128], mapped: NDArray[np.complex128]) -> list[float]:
+    """The turns that best line up the walls seen with the walls mapped."""
+    scores = np.fft.irfft(mapped * seen.conj() * _SMOOTHING, 3 * _FACINGS)
+    ring = np.concatenate([scores[-1:], scores, scores[:1]])
+    peaks = np.flatnonzero((scores > ring[:-2]) & (scores >= ring[2:]) & (scores > scores.max() / 5))
+    best = peaks[np.argsort(-scores[peaks], kind="stable")[:MOST_HEADINGS]]
+    return [peak * math.tau / len(scores) for peak in best.tolist()]
