@@ -39,6 +39,9 @@ class AsyncMirror:
     def state(self) -> p.SnapshotReply:
         return self._mirror.state
 
+    async def job(self, job_id: int) -> p.Job:
+        return await asyncio.wrap_future(self._thread.submit(self._mirror.job, job_id))
+
     async def __aenter__(self) -> Self:
         self._mirror = await asyncio.wrap_future(self._thread.submit(self._client.watch))
         return self
@@ -85,7 +88,7 @@ class AsyncClient:
     async def wait(self, job: int, timeout: float | None = None) -> p.Job:
         """The job once it has ended, however often the daemon restarts. Raises `TimeoutError`."""
         async with asyncio.timeout(timeout), self.watch() as mirror:
-            latest = (await self.explain(job)).job
+            latest = await mirror.job(job)
             while not latest.state.ended:
                 message = await anext(mirror)
                 if isinstance(message, p.JobMessage) and message.job.id == job:

@@ -149,7 +149,7 @@ class Client:
         """The job once it has ended, however often the daemon restarts. Raises `TimeoutError`."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         with self.watch() as mirror:
-            latest = self.explain(job).job
+            latest = mirror.job(job)
             while not latest.state.ended:
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"Job {job} is still {latest.state} after {timeout} s.")

@@ -113,7 +113,8 @@ class Connection:
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
         socket.linger, socket.immediate, socket.ipv6 = 0, kind == zmq.DEALER, ":" in self.host
         # A robot that loses power, or its Wi-Fi, closes nothing.
-        socket.heartbeat_ivl, socket.heartbeat_timeout = 2000, 6000
+        socket.tcp_keepalive = socket.tcp_keepalive_intvl = 1
+        socket.tcp_keepalive_idle = socket.tcp_keepalive_cnt = 3
         if self.credentials:
             socket.curve_serverkey = self.credentials.server.encode()
             socket.curve_publickey = self.credentials.public.encode()

@@ -34,11 +34,17 @@ class Mirror:
         except BaseException:
             self.close()
             raise
+        self._told = self.state.cursor
         self._pending += _latest(self.state)
 
     @property
     def connected(self) -> bool:
         return time.monotonic() - self._heard_at < SILENCE
+
+    def job(self, job_id: int) -> p.Job:
+        """A job as it stands, however old."""
+        known = next((job for job in self.state.jobs if job.id == job_id), None)
+        return known or self._connection.ask(p.Explain(job_id), p.StoryReply, self._timeout).job
 
     def receive(self, timeout: float) -> p.Message | None:
         """The next message, or None if none comes in time."""
@@ -73,39 +79,48 @@ class Mirror:
             self._behind = True
             with suppress(NoAnswer, Refused):  # The next message tries again.
                 self._catch_up()
-        if self._behind or message.boot != self.state.boot or message.seq <= self.state.seq[message.topic]:
+        if self._behind or message.boot != self.state.boot:
             return
-        self._apply(message)
-        self._pending.append(message)
+        is_new = message.seq > self.state.seq[message.topic]
+        if is_new:
+            self._apply(message)
+        if isinstance(message, p.JobMessage):
+            self._tell(message)
+        elif is_new:
+            self._pending.append(message)
+
+    def _tell(self, event: p.JobMessage) -> None:
+        """A job event comes only once it is saved, so the state may be ahead of what has been told."""
+        if event.cursor > self._told:
+            self._told = event.cursor
+            self._pending.append(event)
 
     def _missed_something(self, message: p.Message) -> bool:
         state = self.state
         if message.boot != state.boot:
             return True
         if isinstance(message, p.JobMessage):
-            return message.cursor > state.cursor + 1
+            return message.cursor > self._told + 1
         if isinstance(message, p.HealthMessage):
+            # Judged by the heartbeat before, since a job event may be just behind this one.
+            due = state.health.latest
             lasting = ("map", "route", "learning", "job")
-            return any(message.latest[topic] > state.seq[topic] for topic in lasting)
+            return self._told < state.cursor or any(due[topic] > state.seq[topic] for topic in lasting)
         return False
 
     def _catch_up(self) -> None:
         old, new = self.state, self._snapshot()
-        missed: list[p.Message] = []
-        cursor = old.cursor
-        while cursor < new.cursor:
-            events = self._connection.ask(p.JobEvents(after=cursor), p.EventsReply, self._timeout).events
-            missed += [
-                p.JobMessage(event.cursor, event.text, event.job, boot=new.boot, time=event.time)
-                for event in events
-                if event.cursor <= new.cursor
-            ]
-            cursor = events[-1].cursor if events else new.cursor
+        self._told = min(self._told, new.cursor)  # A restored backup counts from further back.
+        while self._told < new.cursor and (events := self._events_after(self._told)):
+            for event in events:
+                self._tell(p.JobMessage(event.cursor, event.text, event.job, boot=new.boot, time=event.time))
         if new.boot != old.boot:
             self._past_boot = old.boot
-        self._pending += missed
         self._pending += [it for it in _latest(new) if new.boot != old.boot or it.seq > old.seq[it.topic]]
         self.state, self._behind = new, False
+
+    def _events_after(self, cursor: int) -> list[p.JobEvent]:
+        return self._connection.ask(p.JobEvents(after=cursor), p.EventsReply, self._timeout).events
 
     def _apply(self, message: p.Message) -> None:
         state = self.state

@@ -56,7 +56,7 @@ def send(
         job = client.send(station, source, label=label, sender=os.environ.get("USER", ""), id=id)
         if mirror:
             with mirror:
-                job = _follow(mirror, client.explain(job.id).job, quiet=json)
+                job = _follow(mirror, mirror.job(job.id), quiet=json)
     confirm(job_line(job), json, job)
     if wait and job.state is not JobState.DONE:
         raise PlacecellError(f"Job {job.id} was not delivered. See `placecell explain {job.id}`.")

@@ -1,34 +1,35 @@
 import asyncio
 import json
-import socket
+import shutil
 import threading
 import time
 from contextlib import ExitStack
 
 import pytest
 import zmq
+from msgspec.structs import replace
 
 from placecell.daemon import protocol as p
+from placecell.daemon.client import Client
 from placecell.daemon.keys import KeyFolder
-from placecell.daemon.settings import NetworkSettings, Settings
+from placecell.daemon.settings import Settings
 from placecell.daemon.settings_file import write_settings
 from placecell.daemon.shell.network.gateway import Gateway
+from placecell.hil.hardware import RIG_SETTINGS
+from placecell.hil.stand import Stand, free_ports, leave_at_home, running_daemon
 from placecell.maps.building import Building
 
 
-class Stand:
+class Front:
     """The real gateway on a loop of its own, in front of a core that only notes what it is asked."""
 
     def __init__(self, folder, **network):
-        with ExitStack() as stack:
-            listeners = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(3)]
-            ports = [listener.getsockname()[1] for listener in listeners]
-        self.network = NetworkSettings("127.0.0.1", *ports, **network)
+        self.network = replace(free_ports(), **network)
         self.settings = Settings(data=str(folder), network=self.network)
         self.config = folder / "placecell.toml"
         write_settings(self.config, self.settings)
         self.page = f"http://127.0.0.1:{self.network.page_port}"
-        self.commands, self.events = [], []
+        self.commands, self.events, self.unsaved = [], [], 0
         self.context, self._sockets = zmq.Context(), []
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -115,7 +116,9 @@ class Stand:
             case p.Status():
                 return p.StatusReply(latest["health"], None, **stamp)
             case p.JobEvents():
-                return p.EventsReply(self.events[command.after :][:2], **stamp)
+                return p.EventsReply(
+                    self.events[command.after : len(self.events) - self.unsaved][:2], **stamp
+                )
             case p.Explain():
                 return p.StoryReply(jobs[command.job], self.events, [], **stamp)
             case p.Jobs():
@@ -134,26 +137,94 @@ class Stand:
 
 
 @pytest.fixture
-def make_stand(tmp_path, monkeypatch):
+def make_front(tmp_path, monkeypatch):
     """No test can reach a real daemon by leaving out --config."""
-    stands = []
+    fronts = []
 
     def make(**network):
-        stands.append(Stand(tmp_path, **network))
-        monkeypatch.setenv("PLACECELL_CONFIG", str(stands[-1].config))
+        fronts.append(Front(tmp_path, **network))
+        monkeypatch.setenv("PLACECELL_CONFIG", str(fronts[-1].config))
         monkeypatch.delenv("PLACECELL_KEY", raising=False)
-        return stands[-1]
+        return fronts[-1]
 
     yield make
-    for stand in stands:
-        stand.close()
+    for front in fronts:
+        front.close()
 
 
 @pytest.fixture
-def stand(make_stand):
-    return make_stand()
+def front(make_front):
+    return make_front()
 
 
 @pytest.fixture
-def keyed(make_stand):
-    return make_stand(require_keys=True)
+def keyed(make_front):
+    return make_front(require_keys=True)
+
+
+class Live:
+    """The real daemon, as a process, on a trial's emulated devices in real time."""
+
+    def __init__(self, held, folder, trial, **network):
+        self.trial, self.config = trial, folder / "placecell.toml"
+        self.settings = replace(
+            RIG_SETTINGS, data=str(folder / "data"), network=replace(free_ports(), **network)
+        )
+        self.page = f"http://127.0.0.1:{self.settings.network.page_port}"
+        if trial.stations:
+            leave_at_home(folder / "data", trial.lesson.building)
+        self.rig = held.enter_context(Stand(trial.rig.hardware))
+        write_settings(self.config, self.rig.wired(self.settings))
+        self._held = held
+        self.start()
+        self.client = held.enter_context(Client(self.config, timeout=30))
+        self.until(lambda health: set(health.devices.values()) == {"ok"})
+
+    def start(self):
+        self.daemon = self._held.enter_context(running_daemon(self.config))
+
+    def kill(self):
+        self.daemon.kill()
+        self.daemon.wait()
+
+    def until(self, condition, seconds=120):
+        """A loaded machine can hold the daemon up for longer than a lease, which rightly stops the robot."""
+        deadline = time.monotonic() + seconds
+        while not condition(health := self.client.status().health):
+            assert time.monotonic() < deadline, health
+            if "fell behind" in (health.standing or ""):
+                self.client.resume()
+            time.sleep(0.1)
+
+
+@pytest.fixture
+def make_live(tmp_path):
+    with ExitStack() as held:
+        yield lambda trial, **network: Live(held, tmp_path, trial, **network)
+
+
+@pytest.fixture
+def open_page():
+    """Opens an address in headless Chromium. Any error in a page's script fails the test."""
+    from playwright.sync_api import expect, sync_playwright
+
+    chromium, errors = shutil.which("chromium"), []
+    if not chromium:
+        pytest.skip("needs chromium on PATH")
+    expect.set_options(timeout=30_000)
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=chromium, args=[f"--disable-{it}" for it in quiet]
+        )
+
+        def visit(address, phone=False):
+            size = {"width": 375, "height": 667} if phone else {"width": 1280, "height": 720}
+            page = browser.new_page(viewport=size, is_mobile=phone, has_touch=phone, reduced_motion="reduce")
+            page.on("pageerror", errors.append)
+            page.goto(address)
+            return page
+
+        yield visit
+        browser.close()
+    assert not errors

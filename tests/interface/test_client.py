@@ -12,12 +12,12 @@ from placecell.daemon.client import Client, NoAnswer, Refused
 
 
 @pytest.fixture
-def client(stand):
-    with Client(stand.config) as client:
+def client(front):
+    with Client(front.config) as client:
         yield client
 
 
-def settle(stand, client, mirror):
+def settle(front, client, mirror):
     """The messages that it yields until it agrees with the daemon."""
     messages = []
 
@@ -26,7 +26,7 @@ def settle(stand, client, mirror):
             messages.append(message)
         return replace(mirror.state, id="") == replace(client.snapshot(), id="")
 
-    stand.beat_until(agrees)
+    front.beat_until(agrees)
     return messages
 
 
@@ -34,51 +34,61 @@ def cursors(messages):
     return [message.cursor for message in messages if message.topic == "job"]
 
 
-def test_a_late_joiner_starts_with_the_whole_state(stand, client):
-    stand.publish(p.MapMessage(7, [], [], [], [p.StationInfo("dock", 1, 2, 0, True)], []))
-    stand.change_job(p.Job(1, "dock"))
+def test_a_late_joiner_starts_with_the_whole_state(front, client):
+    front.publish(p.MapMessage(7, [], [], [], [p.StationInfo("dock", 1, 2, 0, True)], []))
+    front.change_job(p.Job(1, "dock"))
     with client.watch() as mirror:
         assert mirror.receive(0).version == 7
         assert (mirror.state.stations[0].name, mirror.state.jobs) == ("dock", [p.Job(1, "dock")])
 
 
-def test_a_mirror_mends_lost_messages_even_the_last_ones(stand, client):
+def test_a_mirror_mends_lost_messages_even_the_last_ones(front, client):
     with client.watch() as mirror:
-        settle(stand, client, mirror)
+        settle(front, client, mirror)
         for number in range(1, 9):
-            stand.change_job(p.Job(number, "dock"), lost=number not in (1, 5))
-        assert cursors(settle(stand, client, mirror)) == list(range(1, 9))
-        stand.publish(p.MapMessage(2, [], [], [], [], []), lost=True)
-        assert [it.version for it in settle(stand, client, mirror) if it.topic == "map"] == [2]
+            front.change_job(p.Job(number, "dock"), lost=number not in (1, 5))
+        assert cursors(settle(front, client, mirror)) == list(range(1, 9))
+        front.publish(p.MapMessage(2, [], [], [], [], []), lost=True)
+        assert [it.version for it in settle(front, client, mirror) if it.topic == "map"] == [2]
 
 
-def test_a_mirror_outlives_a_restart(stand, client):
+def test_a_job_event_is_told_even_if_a_snapshot_showed_it_before_it_was_saved(front, client):
+    with client.watch() as mirror:
+        settle(front, client, mirror)
+        front.unsaved = 1
+        front.change_job(p.Job(1, "dock"), lost=True)
+        assert cursors(settle(front, client, mirror)) == []
+        front.unsaved = 0
+        front.beat_until(lambda: cursors(iter(lambda: mirror.receive(0.02), None)) == [1])
+
+
+def test_a_mirror_outlives_a_restart(front, client):
     with client.watch() as mirror:
         for _ in range(5):
-            stand.publish(p.RouteMessage("dock", [1], []))
-        settle(stand, client, mirror)
-        stand.stop()
-        stand.change_job(p.Job(1, "dock", state=p.JobState.INTERRUPTED))
-        stand.start("second")
-        assert cursors(settle(stand, client, mirror)) == [1]
+            front.publish(p.RouteMessage("dock", [1], []))
+        settle(front, client, mirror)
+        front.stop()
+        front.change_job(p.Job(1, "dock", state=p.JobState.INTERRUPTED))
+        front.start("second")
+        assert cursors(settle(front, client, mirror)) == [1]
         assert (mirror.state.boot, mirror.state.route.station) == ("second", None)
 
 
-def test_a_command_that_timed_out_is_never_delivered_later(stand):
-    with Client(stand.config, timeout=0.2) as hasty, Client(stand.config) as patient:
-        stand.stop()
+def test_a_command_that_timed_out_is_never_delivered_later(front):
+    with Client(front.config, timeout=0.2) as hasty, Client(front.config) as patient:
+        front.stop()
         with pytest.raises(NoAnswer, match="No daemon answers"):
             hasty.send("kitchen")
-        stand.start("second")
+        front.start("second")
         time.sleep(0.3)
         patient.status()
-    assert [type(command) for command in stand.commands] == [p.Status]
+    assert [type(command) for command in front.commands] == [p.Status]
 
 
-def test_motion_quotes_the_boot_and_expires(stand, client):
+def test_motion_quotes_the_boot_and_expires(front, client):
     client.resume()
     client.drive(0.2, -0.1)
-    resume, drive = (command for command in stand.commands if isinstance(command, p.Perishable))
+    resume, drive = (command for command in front.commands if isinstance(command, p.Perishable))
     assert (resume.boot, drive.boot, drive.speed, drive.turn_rate) == ("first", "first", 0.2, -0.1)
     assert 0 < drive.expires < resume.expires < resume.LONGEST_LIFE
 
@@ -89,34 +99,34 @@ def test_a_refusal_carries_its_code(client):
     assert refusal.value.code == "not_found"
 
 
-def test_threads_share_a_client_and_each_command_has_its_own_id(stand, client):
+def test_threads_share_a_client_and_each_command_has_its_own_id(front, client):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(client.send, "abcdefgh"))
-    assert sorted(command.station for command in stand.commands) == list("abcdefgh")
-    assert len({command.id for command in stand.commands}) == 8
+    assert sorted(command.station for command in front.commands) == list("abcdefgh")
+    assert len({command.id for command in front.commands}) == 8
 
 
-def test_waiting_ends_with_the_job_or_the_timeout(stand, client):
-    stand.change_job(p.Job(1, "dock"))
+def test_waiting_ends_with_the_job_or_the_timeout(front, client):
+    front.change_job(p.Job(1, "dock"))
     with pytest.raises(TimeoutError):
         client.wait(1, timeout=0.05)
     with ThreadPoolExecutor(1) as thread:
         waiting = thread.submit(client.wait, 1, 20)
-        stand.change_job(p.Job(1, "dock", state=p.JobState.DONE), lost=True)
-        stand.beat_until(waiting.done)
+        front.change_job(p.Job(1, "dock", state=p.JobState.DONE), lost=True)
+        front.beat_until(waiting.done)
     assert waiting.result().state == "done"
 
 
-def test_the_async_client_sends_watches_and_waits(stand):
+def test_the_async_client_sends_watches_and_waits(front):
     async def main():
-        async with AsyncClient(stand.config) as robot, robot.watch() as mirror:
-            stand.change_job(job := await robot.send("kitchen"))
+        async with AsyncClient(front.config) as robot, robot.watch() as mirror:
+            front.change_job(job := await robot.send("kitchen"))
             assert (await anext(mirror)).topic == "map"
             with pytest.raises(TimeoutError):
                 await robot.wait(job.id, timeout=0.05)
             waiting = asyncio.create_task(robot.wait(job.id))
-            stand.change_job(replace(job, state=p.JobState.DONE))
-            await asyncio.to_thread(stand.beat_until, waiting.done)
+            front.change_job(replace(job, state=p.JobState.DONE))
+            await asyncio.to_thread(front.beat_until, waiting.done)
             return await waiting
 
     assert asyncio.run(main()).state == "done"

@@ -40,22 +40,22 @@ SENT = {
 REPORTS = ["status", "jobs", "explain 1", "station list", "zone list", "learning status", "map history"]
 
 
-def test_each_command_sends_what_was_typed(stand, capsys, monkeypatch):
+def test_each_command_sends_what_was_typed(front, capsys, monkeypatch):
     monkeypatch.setenv("USER", "ana")
     for typed, command in SENT.items():
         assert main([*typed.split(), "--json"]) == 0, typed
-        assert replace(stand.commands[-1], id="-") == command
+        assert replace(front.commands[-1], id="-") == command
         assert json.loads(capsys.readouterr().out)
 
 
-def test_reports_keep_names_as_text_for_people_and_for_programs(stand, capsys):
+def test_reports_keep_names_as_text_for_people_and_for_programs(front, capsys):
     name = '[red]<b>"Café" ☕\x1b[2J'
     marks = [p.StationInfo(name, 1, 2, 0, True)], [p.ZoneInfo(name, "slow", SQUARE, 0.3)]
-    stand.publish(p.MapMessage(1, [], [], [], *marks))
+    front.publish(p.MapMessage(1, [], [], [], *marks))
     outcomes, versions = [p.Outcome(1, True, 9.0, 30.0, 0.02, 5)], [p.MapVersion(1, 0.0, 5, name)]
-    stand.publish(p.LearningMessage(False, "shared", 1, 1, outcomes, versions, ""))
-    stand.publish(replace(stand.latest["health"], job=1))
-    stand.change_job(p.Job(1, name, state=p.JobState.DELIVERING, seconds=3.0, miss=0.02))
+    front.publish(p.LearningMessage(False, "shared", 1, 1, outcomes, versions, ""))
+    front.publish(replace(front.latest["health"], job=1))
+    front.change_job(p.Job(1, name, state=p.JobState.DELIVERING, seconds=3.0, miss=0.02))
     for typed in REPORTS:
         assert main(typed.split()) == 0
         assert name.replace("\x1b", "\\x1b") in capsys.readouterr().out, typed
@@ -78,7 +78,7 @@ def test_reports_keep_names_as_text_for_people_and_for_programs(stand, capsys):
         ("drive", 1, "needs a terminal"),
     ],
 )
-def test_a_mistake_gets_a_sentence_and_the_right_status(stand, capsys, typed, status, cause):
+def test_a_mistake_gets_a_sentence_and_the_right_status(front, capsys, typed, status, cause):
     assert main(typed.split()) == status
     printed = capsys.readouterr()
     assert printed.out == ""
@@ -87,23 +87,23 @@ def test_a_mistake_gets_a_sentence_and_the_right_status(stand, capsys, typed, st
 
 
 @pytest.mark.parametrize(("ending", "status"), [(p.JobState.DONE, 0), (p.JobState.FAILED, 1)])
-def test_send_can_wait_for_the_end(stand, ending, status):
-    stand.change_job(p.Job(1, "kitchen"))
+def test_send_can_wait_for_the_end(front, ending, status):
+    front.change_job(p.Job(1, "kitchen"))
     with ThreadPoolExecutor(1) as thread:
         waiting = thread.submit(main, ["send", "kitchen", "--wait"])
-        stand.beat_until(lambda: any(isinstance(command, p.Explain) for command in stand.commands))
+        front.beat_until(lambda: any(isinstance(command, p.Send) for command in front.commands))
         assert not waiting.done()
-        stand.change_job(p.Job(1, "kitchen", state=ending))
-        stand.beat_until(waiting.done)
+        front.change_job(p.Job(1, "kitchen", state=ending))
+        front.beat_until(waiting.done)
     assert waiting.result() == status
 
 
-def test_stop_works_while_the_rest_of_the_settings_are_wrong(stand):
-    stand.config.write_text(stand.config.read_text() + "\n[driving]\nmax_sped = 9\n")
+def test_stop_works_while_the_rest_of_the_settings_are_wrong(front):
+    front.config.write_text(front.config.read_text() + "\n[driving]\nmax_sped = 9\n")
     assert main(["stop"]) == 0
 
 
-def test_every_command_has_examples_and_none_loads_numpy(stand):
+def test_every_command_has_examples_and_none_loads_numpy(front):
     typed = [*SENT, *REPORTS, "resume", "watch", "drive", "here", "map rollback", "keys add", "keys list"]
     script = f"""
 import contextlib, io, sys
@@ -119,36 +119,36 @@ assert not {{"numpy", "numba"}} & sys.modules.keys()
     subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
 
 
-def test_watch_prints_json_lines_and_ends_with_its_pipe(stand):
+def test_watch_prints_json_lines_and_ends_with_its_pipe(front):
     with subprocess.Popen(
         [*PLACECELL, "watch", "health", "--json"], stdout=subprocess.PIPE, stderr=subprocess.PIPE
     ) as watch:
         assert json.loads(watch.stdout.readline())["topic"] == "health"
         watch.stdout.close()
-        stand.beat_until(lambda: watch.poll() is not None)
+        front.beat_until(lambda: watch.poll() is not None)
         assert (watch.returncode, watch.stderr.read()) == (0, b"")
 
 
-def test_the_keyboard_drives_only_while_keys_come(stand):
+def test_the_keyboard_drives_only_while_keys_come(front):
     keyboard, terminal = pty.openpty()
 
     def press(key, kind):
         os.write(keyboard, key)
-        return any(isinstance(command, kind) for command in stand.commands)
+        return any(isinstance(command, kind) for command in front.commands)
 
     with subprocess.Popen([*PLACECELL, "drive"], stdin=terminal, stdout=subprocess.DEVNULL) as drive:
         try:
-            stand.beat_until(lambda: len(stand.commands) > 2)
-            assert {type(command) for command in stand.commands} == {p.Status}
-            stand.beat_until(lambda: press(b"\x1b[A", p.Drive))
-            stand.beat_until(lambda: press(b" ", p.Stop))
+            front.beat_until(lambda: len(front.commands) > 2)
+            assert {type(command) for command in front.commands} == {p.Status}
+            front.beat_until(lambda: press(b"\x1b[A", p.Drive))
+            front.beat_until(lambda: press(b" ", p.Stop))
             os.write(keyboard, b"x")
             assert drive.wait(20) == 0
         finally:
             drive.kill()
             os.close(keyboard)
             os.close(terminal)
-    assert {(it.speed, it.turn_rate) for it in stand.commands if isinstance(it, p.Drive)} == {(0.3, 0.0)}
+    assert {(it.speed, it.turn_rate) for it in front.commands if isinstance(it, p.Drive)} == {(0.3, 0.0)}
 
 
 def test_function_keys_are_not_taken_for_letters():

@@ -19,10 +19,10 @@ def test_the_reference_page_is_current():
     assert page == reference_page(), "Run: placecell schema --markdown > docs/messages.md"
 
 
-def test_the_schemas_fit_what_is_sent(stand):
+def test_the_schemas_fit_what_is_sent(front):
     jsonschema.Draft202012Validator.check_schema(SCHEMA)
-    stand.change_job(p.Job(1, "kitchen", rating=40))
-    for topic, message in stand.latest.items():
+    front.change_job(p.Job(1, "kitchen", rating=40))
+    for topic, message in front.latest.items():
         validate("topics", topic, msgspec.json.decode(msgspec.json.encode(message)))
     validate("commands", "send", {"id": "a1", "command": "send", "station": "kitchen", "from": "dock"})
 

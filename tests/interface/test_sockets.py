@@ -11,23 +11,23 @@ from placecell.daemon.shell.network.gateway import Gateway
 from placecell.drivers.errors import PlacecellError
 
 
-def test_telemetry_is_a_topic_frame_and_a_json_frame(stand):
-    subscriber = stand.connect(zmq.SUB)
-    stand.beat_until(lambda: subscriber.poll(0))
+def test_telemetry_is_a_topic_frame_and_a_json_frame(front):
+    subscriber = front.connect(zmq.SUB)
+    front.beat_until(lambda: subscriber.poll(0))
     topic, body = subscriber.recv_multipart()
     assert topic == b"health"
     assert {"schema", "boot", "seq", "time"} <= json.loads(body).keys()
 
 
 @pytest.mark.parametrize("kind", [zmq.REQ, zmq.DEALER])
-def test_a_command_reaches_the_core_and_its_reply_repeats_the_id(stand, kind):
-    reply = stand.ask(stand.connect(kind), {"id": "a1", "command": "send", "station": "é", "from": "=1"})
+def test_a_command_reaches_the_core_and_its_reply_repeats_the_id(front, kind):
+    reply = front.ask(front.connect(kind), {"id": "a1", "command": "send", "station": "é", "from": "=1"})
     assert (reply["id"], reply["ok"], reply["error"]) == ("a1", True, None)
-    assert stand.commands == [p.Send("é", "=1", id="a1")]
+    assert front.commands == [p.Send("é", "=1", id="a1")]
 
 
-def test_bad_commands_get_a_typed_error_that_names_the_cause(stand):
-    peer = stand.connect(zmq.REQ)
+def test_bad_commands_get_a_typed_error_that_names_the_cause(front):
+    peer = front.connect(zmq.REQ)
     for frame, cause in [
         (b"", "JSON object"),
         (b"[1]", "JSON object"),
@@ -41,51 +41,51 @@ def test_bad_commands_get_a_typed_error_that_names_the_cause(stand):
         (b'{"command": "drive", "boot": "b", "expires": 1, "speed": 1e999}', "speed"),
         (b'{"command": "send", "station": "%b"}' % (b"a" * 20_000), "at most 16384 bytes"),
     ]:
-        reply = stand.ask(peer, frame)
+        reply = front.ask(peer, frame)
         assert (reply["ok"], reply["error"]["code"], reply["boot"]) == (False, "bad_request", "first")
         assert cause in reply["error"]["message"]
-    assert stand.ask(peer, {"id": "mine", "command": "fly"})["id"] == "mine"
-    assert stand.commands == []
+    assert front.ask(peer, {"id": "mine", "command": "fly"})["id"] == "mine"
+    assert front.commands == []
 
 
-def test_a_huge_frame_costs_only_its_own_connection(stand):
-    sender = stand.connect(zmq.DEALER)
+def test_a_huge_frame_costs_only_its_own_connection(front):
+    sender = front.connect(zmq.DEALER)
     closings = sender.get_monitor_socket(zmq.EVENT_DISCONNECTED)
     sender.send(b" " * 2 * admission.MAX_FRAME_BYTES)
     assert closings.poll(10_000)
     closings.close()
-    assert stand.ask(stand.connect(zmq.REQ), {"command": "stop"})["ok"]
+    assert front.ask(front.connect(zmq.REQ), {"command": "stop"})["ok"]
 
 
-def test_a_stop_is_obeyed_even_when_it_is_misspelt_in_other_ways(stand):
-    assert stand.ask(stand.connect(zmq.REQ), {"id": 7, "command": "stop", "why": "a child"})["ok"]
-    assert stand.commands == [p.Stop(id="7")]
+def test_a_stop_is_obeyed_even_when_it_is_misspelt_in_other_ways(front):
+    assert front.ask(front.connect(zmq.REQ), {"id": 7, "command": "stop", "why": "a child"})["ok"]
+    assert front.commands == [p.Stop(id="7")]
 
 
-def test_a_flood_is_turned_away_but_not_a_stop_or_another_client(stand, monkeypatch):
+def test_a_flood_is_turned_away_but_not_a_stop_or_another_client(front, monkeypatch):
     monkeypatch.setattr(admission, "CONNECTION_RATE", 2.0)
-    flooder = stand.connect(zmq.DEALER)
+    flooder = front.connect(zmq.DEALER)
     for _ in range(100):
         flooder.send_json({"command": "status"})
     flooder.send_json({"id": "halt", "command": "stop"})
     replies = [flooder.recv_json() for _ in range(101)]
     assert sum(not reply["ok"] and reply["error"]["code"] == "busy" for reply in replies) > 50
     assert [reply["ok"] for reply in replies if reply["id"] == "halt"] == [True]
-    assert stand.ask(stand.connect(zmq.REQ), {"command": "status"})["ok"]
+    assert front.ask(front.connect(zmq.REQ), {"command": "status"})["ok"]
 
 
-def test_a_peer_that_does_not_greet_cannot_command(stand):
+def test_a_peer_that_does_not_greet_cannot_command(front):
     """ZMTP 1.0 is bare frames, which the body of a web page's POST could hold."""
     command = b'{"command": "teach_start"}'
-    with socket.create_connection(("127.0.0.1", stand.network.command_port), timeout=10) as peer:
+    with socket.create_connection(("127.0.0.1", front.network.command_port), timeout=10) as peer:
         peer.sendall(b"\x01\x00" + bytes([len(command) + 1, 0]) + command)
         with suppress(ConnectionResetError):
             while heard := peer.recv(4096):
                 assert b"ok" not in heard
-    assert stand.commands == []
+    assert front.commands == []
 
 
-def test_a_port_in_use_is_named(stand):
-    with pytest.raises(PlacecellError, match=f"{stand.network.telemetry_port}: Address already in use"):
-        stand._wait(Gateway(stand.settings, None, None).start())
-    assert stand.ask(stand.connect(zmq.REQ), {"command": "status"})["ok"]
+def test_a_port_in_use_is_named(front):
+    with pytest.raises(PlacecellError, match=f"{front.network.telemetry_port}: Address already in use"):
+        front._wait(Gateway(front.settings, None, None).start())
+    assert front.ask(front.connect(zmq.REQ), {"command": "status"})["ok"]

@@ -38,12 +38,12 @@ async def until(socket, topic):
     return message["data"]
 
 
-def test_a_browser_gets_the_state_then_messages_and_replies(stand):
+def test_a_browser_gets_the_state_then_messages_and_replies(front):
     async def visit(web):
-        async with web.ws_connect(f"{stand.page}/ws") as socket:
+        async with web.ws_connect(f"{front.page}/ws") as socket:
             assert (await until(socket, "welcome"))["right"] == "operate"
             assert (await until(socket, "snapshot"))["map"]["version"] == 1
-            stand.publish(p.RouteMessage("<b>", [], []))
+            front.publish(p.RouteMessage("<b>", [], []))
             assert (await until(socket, "route"))["station"] == "<b>"
             await socket.send_json({"id": "w", "command": "walls"})
             assert (await until(socket, "reply"))["png"] == ""
@@ -53,11 +53,11 @@ def test_a_browser_gets_the_state_then_messages_and_replies(stand):
     browse(visit)
 
 
-def test_only_the_page_itself_and_listed_origins_are_admitted(make_stand):
-    stand = make_stand(allowed_origins=("HTTP://Dashboard.example:80/",))
-    url, port = f"{stand.page}/ws", stand.network.page_port
+def test_only_the_page_itself_and_listed_origins_are_admitted(make_front):
+    front = make_front(allowed_origins=("HTTP://Dashboard.example:80/",))
+    url, port = f"{front.page}/ws", front.network.page_port
     assert handshake(url) == 101
-    assert handshake(url, Origin=stand.page) == 101
+    assert handshake(url, Origin=front.page) == 101
     assert handshake(url, Origin="http://dashboard.example") == 101
     assert handshake(url, Host="localhost:8000", Origin="http://localhost:8000") == 101
     for origin in ("http://other.example", "http://127.0.0.1:1", "https://dashboard.example", "null", ""):
@@ -67,20 +67,20 @@ def test_only_the_page_itself_and_listed_origins_are_admitted(make_stand):
 
 
 @pytest.mark.parametrize("origin", ["*", "null", "localhost:8000"])
-def test_an_origin_that_is_no_address_stops_the_start(make_stand, origin):
+def test_an_origin_that_is_no_address_stops_the_start(make_front, origin):
     with pytest.raises(PlacecellError, match="allowed_origins"):
-        make_stand(allowed_origins=(origin,))
+        make_front(allowed_origins=(origin,))
 
 
-def test_a_browser_that_stops_reading_gets_the_newest_map_and_every_job_event(stand):
+def test_a_browser_that_stops_reading_gets_the_newest_map_and_every_job_event(front):
     track = [[(1.234, 5.678)] * 20_000]
 
     async def visit(web):
-        async with web.ws_connect(f"{stand.page}/ws") as socket:
+        async with web.ws_connect(f"{front.page}/ws") as socket:
             await until(socket, "snapshot")
             for number in range(1, 101):  # The test's own loop reads nothing meanwhile.
-                stand.publish(p.MapMessage(number, [], [], track, [], []))
-                stand.change_job(p.Job(number, "kitchen"))
+                front.publish(p.MapMessage(number, [], [], track, [], []))
+                front.change_job(p.Job(number, "kitchen"))
             seen = {"map": [], "job": []}
             while len(seen["job"]) < 100:
                 message = await socket.receive_json()
@@ -89,22 +89,22 @@ def test_a_browser_that_stops_reading_gets_the_newest_map_and_every_job_event(st
 
     seen = browse(visit)
     assert seen["job"] == list(range(1, 101))
-    assert seen["map"][-1] == stand.seq["map"]
+    assert seen["map"][-1] == front.seq["map"]
     assert len(seen["map"]) < 60
 
 
-def test_the_page_is_served_whole_and_names_no_outside_address(stand):
+def test_the_page_is_served_whole_and_names_no_outside_address(front):
     files = [file.name for file in resources.files("placecell.daemon.page").iterdir() if file.is_file()]
 
     async def visit(web):
         for name in ("", "schema.json", *(name for name in files if not name.endswith(".py"))):
-            async with web.get(f"{stand.page}/{name}") as response:
+            async with web.get(f"{front.page}/{name}") as response:
                 assert response.status == 200
                 assert "frame-ancestors 'none'" in response.headers["Content-Security-Policy"]
                 addresses = set(re.findall(r"https?://[\w.-]+", await response.text()))
                 assert addresses <= {"http://www.w3.org", "https://json-schema.org"}  # Namespaces.
         for name in ("__init__.py", "..%2Fkeys.py"):
-            async with web.get(f"{stand.page}/{name}") as response:
+            async with web.get(f"{front.page}/{name}") as response:
                 assert response.status == 404
 
     browse(visit)

@@ -70,7 +70,7 @@ class Admission:
     def __init__(self, execute: Execute) -> None:
         self.execute = execute
         self._allowances: OrderedDict[Hashable, _Allowance] = OrderedDict()
-        self._unanswered: Counter[Key] = Counter()
+        self._unanswered: Counter[Hashable] = Counter()
         self._tasks: set[asyncio.Task[None]] = set()
         self._boot, self._uptime = "", 0.0
 
@@ -88,12 +88,17 @@ class Admission:
             command = _read_command(frame, heading)
             if key is None:
                 raise Refusal(ErrorCode.FORBIDDEN, "This key has been revoked.")
-            self._check(command, key, connection)
+            # A key's queries, driving and other commands are counted apart: many dashboards on one key,
+            # as on loopback, must not starve the person at the controls.
+            share = (key, command.right, isinstance(command, Drive))
+            _check_right(command, key)
+            if not isinstance(command, Stop):
+                self._check_rate(command, connection, share)
         except Refusal as refusal:
             respond(self._refuse(command_id, refusal))
             return
-        self._unanswered[key] += 1
-        task = asyncio.create_task(self._carry_out(command, key, respond))
+        self._unanswered[share] += 1
+        task = asyncio.create_task(self._carry_out(command, share, respond))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -102,19 +107,11 @@ class Admission:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _check(self, command: Command, key: Key, connection: Hashable) -> None:
-        if not key.allows(command.right):
-            needed = command.right.name.lower()
-            raise Refusal(ErrorCode.FORBIDDEN, f"That needs the right to {needed}; this key may {key.right}.")
-        if isinstance(command, Stop):
-            return
+    def _check_rate(self, command: Command, connection: Hashable, share: Hashable) -> None:
         cost = BULKY_COST if isinstance(command, Snapshot | Walls | HistoryQuery) else 1.0
-        # A key's queries, driving and other commands are counted apart: many dashboards on one key, as on
-        # loopback, must not starve the person at the controls.
-        share = (key, command.right, isinstance(command, Drive))
         if not (self._spend(connection, CONNECTION_RATE, cost) and self._spend(share, KEY_RATE, cost)):
             raise Refusal(ErrorCode.BUSY, "Too many commands at once. Wait a moment and send it again.")
-        if self._unanswered[key] >= MAX_UNANSWERED:
+        if self._unanswered[share] >= MAX_UNANSWERED:
             raise Refusal(ErrorCode.BUSY, "Too many commands are still waiting for their replies.")
 
     def _spend(self, sender: Hashable, rate: float, cost: float) -> bool:
@@ -125,7 +122,7 @@ class Admission:
             self._allowances.popitem(last=False)
         return allowance.spend(cost, now)
 
-    async def _carry_out(self, command: Command, key: Key, respond: Respond) -> None:
+    async def _carry_out(self, command: Command, share: Hashable, respond: Respond) -> None:
         try:
             reply = await self.execute(command)
         except Refusal as refusal:
@@ -135,7 +132,7 @@ class Admission:
             failure = Refusal(ErrorCode.WRONG_STATE, "The daemon failed at this command. Its log says why.")
             reply = self._refuse(command.id, failure)
         finally:
-            self._unanswered[key] -= 1
+            self._unanswered[share] -= 1
         respond(reply if reply.boot else replace(reply, boot=self._boot, uptime=self._uptime))
 
     def _refuse(self, command_id: str, refusal: Refusal) -> Reply:
@@ -161,3 +158,9 @@ def _read_command(frame: bytes, heading: _Heading) -> Command:
         if kind is Stop:  # Whatever else is wrong with it, its meaning is plain.
             return Stop(id=str(heading.id)[:128])
         raise Refusal(ErrorCode.BAD_REQUEST, f"{heading.command}: {str(error)[:200]}.") from error
+
+
+def _check_right(command: Command, key: Key) -> None:
+    if not key.allows(command.right):
+        needed = command.right.name.lower()
+        raise Refusal(ErrorCode.FORBIDDEN, f"That needs the right to {needed}; this key may {key.right}.")

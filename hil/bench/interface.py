@@ -1,0 +1,177 @@
+"""`placecell bench interface`: the real daemon's delays, alone and in a crowd, on the rig in real time."""
+
+import itertools
+import multiprocessing
+import os
+import subprocess
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+from cyclopts import Parameter, validators
+from msgspec.structs import replace
+
+from placecell.daemon.cli.output import Json, report
+from placecell.daemon.client import Client
+from placecell.daemon.settings_file import write_settings
+from placecell.drivers.base.arcos import Command
+from placecell.drivers.errors import PlacecellError
+from placecell.hil.bench.interface_peers import crowd, pose_arrivals
+from placecell.hil.hardware import RIG_SETTINGS
+from placecell.hil.stand import Stand, free_ports, leave_at_home, running_daemon
+from placecell.hil.trial import CALM, Trial
+from placecell.hil.world.plans import load_floor
+
+REPEATS = 10
+WARM_UP = 5.0
+PATIENCE = 60.0
+
+
+def interface(
+    *,
+    seconds: Annotated[float, Parameter(validator=validators.Number(gte=5, lte=3600))] = 60.0,
+    json: Json = False,
+) -> None:
+    """Time poses, commands and stops, alone and among 50 subscribers and 1,000 bad commands a second.
+
+    For example:
+
+        placecell bench interface --seconds 20
+
+    Parameters
+    ----------
+    seconds
+        How long to listen, each of the two times.
+    """
+    report(measure(seconds), json)
+
+
+def measure(seconds: float) -> dict[str, float]:
+    trial = Trial(load_floor("office"), conditions=CALM, stations=4).teach()
+    with ExitStack() as held:
+        folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="placecell-bench-")))
+        leave_at_home(folder / "data", trial.lesson.building)
+        session = _Session(held, folder, trial)
+        figures = session.commands() | session.lost_links()
+        session.keep_busy(seconds)
+        figures |= session.poses("", seconds) | session.crowded(seconds)
+    return {name: round(float(figure), 2) for name, figure in figures.items()}
+
+
+class _Session:
+    def __init__(self, held: ExitStack, folder: Path, trial: Trial) -> None:
+        self._trial, self._network, self._config = trial, free_ports(), folder / "placecell.toml"
+        self._stand = held.enter_context(Stand(trial.rig.hardware))
+        write_settings(self._config, self._stand.wired(replace(RIG_SETTINGS, network=self._network)))
+        log = held.enter_context((folder / "daemon.log").open("wb"))
+        self._daemon = held.enter_context(running_daemon(self._config, log))
+        self._client = held.enter_context(Client(self._config))
+        self._peers = held.enter_context(ProcessPoolExecutor(2, multiprocessing.get_context("spawn")))
+        _wait_for(lambda: self._client.status().health.localisation == "tracking")
+
+    def commands(self) -> dict[str, float]:
+        stop = [str(Path(sysconfig.get_path("scripts"), "placecell")), "stop", "--config", str(self._config)]
+        processes = [
+            _timed(lambda: subprocess.run(stop, check=True, capture_output=True)) for _ in range(REPEATS)
+        ]
+        return {
+            "status_round_trip_median_ms": np.median([_timed(self._client.status) for _ in range(100)]),
+            "stop_process_median_ms": np.median(processes),
+            "stop_process_worst_ms": max(processes),
+        }
+
+    def lost_links(self) -> dict[str, float]:
+        """It is turned to and fro by hand, and each time the commands just cease."""
+        delays = []
+        for repeat in range(2 * REPEATS):
+            self._client.resume()
+            for _ in range(6):
+                time.sleep(0.1 + repeat / 1000)  # So that the end falls on every phase of the control loop.
+                last = self._stand.clock()
+                self._client.drive(0.0, 0.2 * (-1) ** repeat)
+            delays.append(self._until_halted(last))
+        return {"lost_link_to_zero_on_wire_worst_ms": max(delays)}
+
+    def keep_busy(self, seconds: float) -> None:
+        self._client.resume()
+        for station in itertools.islice(
+            itertools.cycle(self._trial.stations), 1, min(10 + int(seconds / 4), 60)
+        ):
+            self._client.send(station)
+
+    def poses(self, prefix: str, seconds: float) -> dict[str, float]:
+        spent, started = self._processor_seconds(), time.monotonic()
+        arrivals = np.array(self._peers.submit(pose_arrivals, self._network, seconds).result())
+        share = (self._processor_seconds() - spent) / (time.monotonic() - started)
+        with self._stand.lock:
+            written = np.array(self._stand.scans_written)
+        recent = arrivals[arrivals > written[0]]
+        delays = 1000 * (recent - written[np.searchsorted(written, recent) - 1])
+        return {
+            f"{prefix}scan_to_pose_median_ms": np.median(delays),
+            f"{prefix}scan_to_pose_p99_ms": np.percentile(delays, 99),
+            f"{prefix}longest_pose_interval_ms": 1000 * np.diff(arrivals).max(),
+            f"{prefix}daemon_percent_of_a_core": 100 * share,
+        }
+
+    def crowded(self, seconds: float) -> dict[str, float]:
+        lasting = WARM_UP + seconds + 3 * REPEATS
+        refused = self._peers.submit(crowd, self._network, lasting)
+        time.sleep(WARM_UP)
+        before = self._megabytes()
+        figures = self.poses("crowded_", seconds) | {"crowded_memory_growth_mb": self._megabytes() - before}
+        stops: list[float] = []
+        while len(stops) < REPEATS:
+            self._client.resume()
+            time.sleep(1.0)
+            _wait_for(lambda: self._client.status().health.standing is None)
+            if refused.done() and stops:
+                break
+            asked = self._stand.clock()
+            self._client.stop()
+            stops.append(self._until_halted(asked))
+        return figures | {
+            "crowded_stop_to_zero_on_wire_worst_ms": max(stops),
+            "crowded_refusals_per_second": refused.result() / lasting,
+        }
+
+    def _until_halted(self, since: float) -> float:
+        """Milliseconds from `since` until the base was told to stop."""
+
+        def halts() -> list[float]:
+            with self._stand.lock:
+                told = self._stand.hardware.base.commands
+                return [moment for moment, number, _ in told if number == Command.STOP and moment >= since]
+
+        _wait_for(halts)
+        return 1000 * (halts()[0] - since)
+
+    def _process_fields(self) -> list[str]:
+        """From the third on, as proc(5) numbers them."""
+        return Path(f"/proc/{self._daemon.pid}/stat").read_text().rpartition(")")[2].split()
+
+    def _processor_seconds(self) -> float:
+        return sum(map(int, self._process_fields()[11:13])) / os.sysconf("SC_CLK_TCK")
+
+    def _megabytes(self) -> float:
+        return int(self._process_fields()[21]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def _timed(action: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    action()
+    return 1000 * (time.perf_counter() - start)
+
+
+def _wait_for(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise PlacecellError("The benchmark's robot is stuck. Run it again on a quieter machine.")
+        time.sleep(0.05)

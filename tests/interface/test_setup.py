@@ -1,0 +1,68 @@
+import io
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from placecell.daemon.cli import questions
+from placecell.daemon.commissioning import setup_probes
+from placecell.daemon.commissioning.setup_file import commented_text
+from placecell.daemon.commissioning.setup_lasers import View
+from placecell.daemon.settings import HookSettings, NetworkSettings, Settings
+from placecell.daemon.settings_file import load_settings
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.settings import GamepadSettings, LaserSettings
+from placecell.drivers.types import Outline
+
+
+@pytest.mark.parametrize(
+    "typed", ["37", " 37 CM ", "0.37m", "0,37 m", "370 mm", "0.37\n37", "370\nx\n37", ""]
+)
+def test_a_length_is_understood_or_asked_for_again(typed, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{typed}\n"))
+    assert questions.ask("How far?", "37 cm", questions.length) == 0.37
+
+
+def test_input_that_ends_early_is_no_answer(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("perhaps\n"))
+    with pytest.raises(PlacecellError, match="nothing was changed"):
+        questions.agree("Sure?", True)
+
+
+def test_the_commented_file_holds_the_same_settings(tmp_path):
+    settings = Settings(
+        lasers=(
+            LaserSettings("/a", "H1", 0.3, masked_degrees=((-120.0, -100.5),)),
+            LaserSettings("/b #", "H2"),
+        ),
+        gamepad=GamepadSettings(),
+        data='/données "1"',
+        network=NetworkSettings("0.0.0.0", allowed_origins=("http://a",)),
+        hook=HookSettings(("say", "é\n\\")),
+    )
+    (tmp_path / "s.toml").write_text(commented_text(settings), encoding="utf-8")
+    assert load_settings(tmp_path / "s.toml") == settings
+
+
+def test_only_beams_that_end_on_the_robot_are_masked():
+    view = View.__new__(View)
+    view.angles, view.usual = np.radians(np.arange(-120.0, 121)), np.full(241, 2.0)
+    view.usual[:10], view.usual[115:125], view.usual[200:] = 0.2, 0.2, np.inf  # The body, a wall, open space.
+    outline, front = Outline(0.37, 0.54, 0.34), LaserSettings("", x=0.37)
+    assert view.masks(front, outline) == ((-121.0, -110.0),)
+    assert view.masks(replace(front, x=-0.54, yaw_degrees=180, upside_down=True), outline) == (
+        (-121.0, -110.0),
+    )
+
+
+def test_look_alike_ports_are_not_named_by_their_shared_id(tmp_path, monkeypatch):
+    nodes = [str(tmp_path / name) for name in ("ttyACM0", "ttyACM1", "ttyUSB0", "ttyAMA0")]
+    (by_id := tmp_path / "by-id").mkdir()
+    (by_id / "hokuyo").symlink_to(nodes[1])
+    (by_id / "ftdi").symlink_to(nodes[2])
+    makers = zip(nodes, (0x15D1, 0x15D1, 0x0403, None), strict=True)
+    ports = [SimpleNamespace(device=node, vid=maker, pid=0, serial_number=None) for node, maker in makers]
+    monkeypatch.setattr(setup_probes, "comports", lambda: ports)
+    monkeypatch.setattr(setup_probes, "BY_ID", by_id)
+    assert setup_probes.usb_ports() == [str(by_id / "ftdi"), *nodes[:2]]
