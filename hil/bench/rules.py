@@ -77,8 +77,8 @@ def learning_time(experiences: int, seed: int = 0) -> float:
 
 def practise(trial: Trial, wiring: Wiring, seconds: float = PRACTICE) -> None:
     """Hold the control, without pushing it, in the roomiest spot on the tour until the robot has learned."""
-    rig, line = trial.rig, trial.world.tour.line
-    trial.world.carry(Pose(*line[trial.world.floor.clearance_at(line).argmax(), :2].tolist()))
+    rig, line = trial.rig, trial.world.tour.line[:, :2]
+    trial.world.carry(Pose(*line[trial.world.floor.clearance_at(line).argmax()].tolist()))
     school = rig.robot.parts.school
     school.wiring = wiring
     rig.wait_until(lambda: not rig.robot.parts.interlock.halt, START_UP)
