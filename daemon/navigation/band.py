@@ -10,14 +10,11 @@ import numpy as np
 from scipy.linalg.lapack import dpbsv
 
 from placecell.daemon.navigation import band_kernels as kernels
-from placecell.daemon.navigation.band_kernels import FORWARD, LINE, ROOM, SLIP, STRAY, TURN, TURNED, WIDTH
+from placecell.daemon.navigation.band_kernels import FORWARD, LINE, ROOM, TURN, TURNED, WIDTH
 from placecell.daemon.navigation.outline import Body
 from placecell.daemon.navigation.scene import Scene
 from placecell.drivers.types import Floats, Pose, Twist, wrap
 
-LEAST_ROOM = 0.028
-_LONGEST_MOVE = 0.06
-_SETTLED = 0.01
 _MOST_STEPS = 4
 _FREE_END, _FIXED_END = (50.0, 0.0, 0.3), (300.0, 300.0, 100.0)
 
@@ -38,7 +35,7 @@ class Band:
 
     @property
     def length(self) -> float:
-        return float(np.hypot(self._notes[:, FORWARD], TURN * self._notes[:, TURNED]).sum())
+        return self.spacing * (len(self.poses) - 1)
 
     @property
     def direction(self) -> Twist:
@@ -69,27 +66,18 @@ class Band:
         pace = math.hypot(speed, TURN * turn_rate) + 1e-9
         momentum = (speed / pace, turn_rate / pace, 4 * pace * pace)
         self._notes = notes = np.zeros((len(poses), 6))
-        longest = math.inf
-        for step in range(_MOST_STEPS + 1):
+        for _ in range(_MOST_STEPS):
             system = kernels.linearise(
                 poses, scene.obstacles, line, ground, target, momentum, self._body, notes
             )
-            if longest < _SETTLED or step == _MOST_STEPS:
-                break
             moves = dpbsv(system[:, :WIDTH].T, system[:, WIDTH], lower=1)[1]
-            longest = np.abs(moves).max()
-            poses += moves.reshape(-1, 3) * min(1.0, _LONGEST_MOVE / (longest + 1e-12))
+            if kernels.move(poses, moves, notes):
+                break
 
     def first_flaw(self) -> int | None:
         """The first pose that cannot be driven: too near something, off the ground, or sliding sideways."""
-        notes = self._notes
-        flawed = (
-            (notes[:, ROOM] < min(LEAST_ROOM, notes[0, ROOM] - 0.004))
-            | (notes[:, STRAY] > max(0.03, notes[0, STRAY] + 0.01))
-            | (np.abs(notes[:, SLIP]) > 0.02)
-        )
-        first = int(flawed.argmax())
-        return first if flawed[first] else None
+        first = kernels.first_flaw(self._notes)
+        return first if first >= 0 else None
 
     def fastest(self, line: Floats, stop_after: float, braking: float, turn_braking: float) -> float:
         return kernels.fastest(self._notes, line, stop_after, braking, turn_braking)

@@ -14,6 +14,7 @@ from placecell.drivers.types import Floats
 
 TURN = 0.7
 SPACING = 0.1
+LEAST_ROOM = 0.028
 WIDTH = 9
 """A residual touches at most three poses, so the normal equations have this many diagonals."""
 
@@ -25,6 +26,7 @@ _SLIP, _EVEN, _LENGTH, _REVERSE, _TURNING, _JERK = 4000.0, 20.0, 0.4, 3.0, 1.0, 
 _ROOMY, _CRAMPED = 0.4, 0.09
 _COMFORT, _SQUEEZE, _STRAY, _DAMPING = 16.0, 400.0, 60.0, 0.3
 
+_LONGEST_MOVE, _SETTLED, _NEAR = 0.07, 0.012, 12
 _SPEED_AT_TOUCH, _SPEED_PER_ROOM = 0.1, 2.8
 _REVERSE_SPEED, _TURN_RATE, _SIDEWAYS = 0.3, 0.9, 0.4
 
@@ -84,15 +86,22 @@ def _pull(
 
 
 @subkernel
+def _measure(poses: Floats, at: int, notes: Floats) -> tuple[float, float]:
+    """Note how far a step goes forward, turns and slips. Returns the cosine and sine of its heading."""
+    dx, dy = poses[at + 1, 0] - poses[at, 0], poses[at + 1, 1] - poses[at, 1]
+    turned = poses[at + 1, 2] - poses[at, 2]
+    cos, sin = math.cos(poses[at, 2] + turned / 2), math.sin(poses[at, 2] + turned / 2)
+    notes[at, FORWARD], notes[at, TURNED], notes[at, SLIP] = cos * dx + sin * dy, turned, cos * dy - sin * dx
+    return cos, sin
+
+
+@subkernel
 def _shape(poses: Floats, momentum: tuple[float, float, float], system: Floats, notes: Floats) -> None:
     """Wheels do not slide sideways; beyond that, a short band with little and gradual turning is best."""
     slope, slopes = np.zeros(WIDTH), np.zeros((2, 3, 6))
     for at in range(len(poses) - 1):
-        dx, dy = poses[at + 1, 0] - poses[at, 0], poses[at + 1, 1] - poses[at, 1]
-        turned = poses[at + 1, 2] - poses[at, 2]
-        cos, sin = math.cos(poses[at, 2] + turned / 2), math.sin(poses[at, 2] + turned / 2)
-        forward, slip = cos * dx + sin * dy, cos * dy - sin * dx
-        notes[at, FORWARD], notes[at, TURNED], notes[at, SLIP] = forward, turned, slip
+        cos, sin = _measure(poses, at, notes)
+        forward, turned, slip = notes[at, FORWARD], notes[at, TURNED], notes[at, SLIP]
         now, before = slopes[at % 2], slopes[1 - at % 2]
         for end in range(2):
             sign, x = 2.0 * end - 1, 3 * end
@@ -207,6 +216,29 @@ def linearise(
     for row in range(len(system)):
         system[row, 0] += _DAMPING if row >= 3 else 1e12
     return system
+
+
+@kernel("b1(f8[:, ::1], f8[::1], f8[:, ::1])")
+def move(poses: Floats, moves: Floats, notes: Floats) -> bool:
+    """Take the step, or as much of it as can be trusted. Returns whether the near end has settled."""
+    longest = near = 1e-12
+    for index in range(len(moves)):
+        longest = max(longest, abs(moves[index]))
+        near = longest if index < 3 * _NEAR else near
+    for index in range(len(moves)):
+        poses[index // 3, index % 3] += moves[index] * min(1.0, _LONGEST_MOVE / longest)
+    for at in range(len(poses) - 1):
+        _measure(poses, at, notes)
+    return near < _SETTLED and longest < _LONGEST_MOVE
+
+
+@kernel("i8(f8[:, ::1])")
+def first_flaw(notes: Floats) -> int:
+    least_room, most_stray = min(LEAST_ROOM, notes[0, ROOM] - 0.004), max(0.03, notes[0, STRAY] + 0.01)
+    for at in range(len(notes)):
+        if notes[at, ROOM] < least_room or notes[at, STRAY] > most_stray or abs(notes[at, SLIP]) > 0.02:
+            return at
+    return -1
 
 
 @kernel("f8(f8[:, ::1], f8[:, ::1], f8, f8, f8)")

@@ -5,6 +5,7 @@ Chair legs are slim too, and giving them all that room would shut every cluttere
 
 import numpy as np
 
+from placecell.daemon.navigation.outline import placed
 from placecell.drivers.types import Floats, Outline, Pose, Sweep
 from placecell.maps.fix import Fix
 from placecell.maps.track import Track
@@ -28,11 +29,10 @@ class Haunts:
             for end in (self._outline.front + radius / 2, -self._outline.rear - radius / 2):
                 discs.append((*sweep.odometry.compose(Pose(end))[:2], radius))
             return np.array(discs)
-        if track is not self._track or fix.pose.distance_to(self._centre) > 1.0:
+        if track is not self._track or fix.pose.distance_to(self._centre) > 1.5:
             self._track, self._centre = track, fix.pose
             self._vacant = self._found_vacant(track, fix.pose)
-        vacant = self._vacant.copy()
-        vacant[:, :2] = sweep.odometry.compose(fix.pose.inverse()).transform(vacant[:, :2])
+        vacant = placed(self._vacant, *sweep.odometry.compose(fix.pose.inverse()))
         return np.concatenate([vacant, discs]) if discs else vacant
 
     def _found_vacant(self, track: Track, centre: Pose) -> Floats:

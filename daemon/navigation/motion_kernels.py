@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from placecell.daemon.navigation.outline import BODY, Body, gap
+from placecell.daemon.navigation.outline import BODY, OWN_BODY, Body, gap
 from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Floats
 
@@ -22,7 +22,6 @@ _MARGIN_PER_SPEED = 0.06
 _STEP = 0.1
 _STEPS_COMMITTED = 2
 """A command acts for one cycle, or for two if a scan is lost."""
-_OWN_BODY = -0.05
 _WALKER_RADIUS = 0.3
 _SWERVE = 0.25
 """How fast, in m/s, a walker may leave the course that they are on."""
@@ -68,7 +67,7 @@ def hazard(
             room = gap(cos * dx + sin * dy, cos * dy - sin * dx, body)
             near[count, 0], near[count, 1] = obstacles[row, 0], obstacles[row, 1]
             near[count, 2], near[count, 3] = max(obstacles[row, 2], 0.0), room
-            count += room > _OWN_BODY
+            count += room > OWN_BODY
 
     for step in range(1, 100):
         if step > _STEPS_COMMITTED:

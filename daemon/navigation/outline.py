@@ -1,4 +1,4 @@
-"""The room between the body and a point.
+"""Geometry that the kernels share.
 
 Kernels take the outline as `Body`, and obstacles as (n, 3) rows of x, y and radius. A negative radius
 gives a distant, noisy hit the benefit of the doubt.
@@ -6,11 +6,13 @@ gives a distant, noisy hit the benefit of the doubt.
 
 import math
 
-from placecell.drivers.compiled import subkernel
-from placecell.drivers.types import Outline
+from placecell.drivers.compiled import kernel, subkernel
+from placecell.drivers.types import Floats, Outline
 
 Body = tuple[float, float, float]
 BODY = "UniTuple(f8, 3)"
+OWN_BODY = -0.05
+"""A point farther inside the outline is the robot's own mast or load."""
 
 
 def body_of(outline: Outline) -> Body:
@@ -29,3 +31,13 @@ def gap(ahead: float, left: float, body: Body) -> float:
     if lengthwise > 0 and sideways > 0:
         return math.sqrt(lengthwise * lengthwise + sideways * sideways)
     return max(lengthwise, sideways)
+
+
+@kernel("f8[:, ::1](f8[:, ::1], f8, f8, f8)")
+def placed(rows: Floats, x: float, y: float, theta: float) -> Floats:
+    """`Pose.transform` for the first two columns of a table. The others are kept."""
+    cos, sin, moved = math.cos(theta), math.sin(theta), rows.copy()
+    for row in range(len(rows)):
+        moved[row, 0] = x + cos * rows[row, 0] - sin * rows[row, 1]
+        moved[row, 1] = y + sin * rows[row, 0] + cos * rows[row, 1]
+    return moved

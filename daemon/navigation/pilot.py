@@ -3,6 +3,7 @@
 import numpy as np
 
 from placecell.daemon.navigation.drive import Drive
+from placecell.daemon.navigation.hops import HopDrive
 from placecell.daemon.navigation.scene import Scene
 from placecell.daemon.navigation.steering import Steering
 from placecell.daemon.navigation.terrain import Terrain
@@ -29,7 +30,7 @@ class Pilot:
         self._vehicle: Vehicle | None = None
         self._seen: tuple[Sweep, BaseReading, Fix] | None = None
         self._scene: Scene | None = None
-        self._drive: Drive | None = None
+        self._drive: Drive | HopDrive | None = None
 
     @property
     def route(self) -> Route | None:
@@ -57,7 +58,10 @@ class Pilot:
         return self._terrain.router.distance(start_track_id, station)
 
     def start(self, now: float, station: Station) -> None:
-        self._drive = Drive(now, station)
+        if self._settings.method == "thesis":
+            self._drive = HopDrive(now, station, self._settings.thesis_tolerance)
+        else:
+            self._drive = Drive(now, station)
 
     def abort(self) -> Trip | None:
         drive, self._drive = self._drive, None

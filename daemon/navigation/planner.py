@@ -8,6 +8,7 @@ from placecell.daemon.navigation.band import Band
 from placecell.daemon.navigation.band_kernels import SPACING
 from placecell.daemon.navigation.ground import Ground
 from placecell.daemon.navigation.motion import CYCLE
+from placecell.daemon.navigation.outline import placed
 from placecell.daemon.navigation.scene import Scene
 from placecell.daemon.navigation.search import Search
 from placecell.daemon.navigation.steering import Course
@@ -51,6 +52,7 @@ class Planner:
         self._flaw: int | None = None
         self._flaw_point = 0
         self._flaw_at, self._flawed_since = Pose(), scene.now
+        self._flaw_seen, self._searching_past_flaw = scene.now, False
         self._faced_away_at = 0
 
     @property
@@ -73,8 +75,7 @@ class Planner:
     def plan(self, scene: Scene, station: Pose) -> Course:
         """`station` is in the odometry frame."""
         first = max(0, self.progress - _BEHIND)
-        line = self._line[first : self.progress + 2 * _HORIZON].copy()
-        line[:, :2] = scene.map_origin.transform(line[:, :2])
+        line = placed(self._line[first : self.progress + 2 * _HORIZON], *scene.map_origin)
         line[:, 2] += scene.map_origin.theta
         ground = self._ground_near(scene)
 
@@ -99,9 +100,7 @@ class Planner:
         if scene.fix.pose.distance_to(self._discs_around) > 1.0:
             self._discs_around = scene.fix.pose
             self._discs = np.vstack([self._ground.around(scene.fix.pose, 6.0), self._start_disc])
-        discs = self._discs.copy()
-        discs[:, :2] = scene.map_origin.transform(discs[:, :2])
-        return discs
+        return placed(self._discs, *scene.map_origin)
 
     def _facing_as_band(self, point: Floats) -> Pose:
         """A point of the line, facing backward if that is how the band ends."""
@@ -126,13 +125,15 @@ class Planner:
         """A flaw that stays put needs a search. One that moves is someone walking ahead."""
         self._flaw = flaw = self.band.first_flaw()
         if flaw is None:
+            if self._searching_past_flaw and now - self._flaw_seen > _PATIENCE:
+                self._search, self._search_wanted, self._searching_past_flaw = None, False, False
             self._flawed_since, self.blocked_at = now, None
             return
-        where = Pose(*self.band.poses[flaw].tolist())
+        where, self._flaw_seen = Pose(*self.band.poses[flaw].tolist()), now
         if where.distance_to(self._flaw_at) > 0.25:
             self._flaw_at, self._flawed_since = where, now
         if flaw * SPACING < _NEAR_FLAW and now - self._flawed_since > _PATIENCE:
-            self._search_wanted = True
+            self._search_wanted = self._searching_past_flaw = True
         self._flaw_point = first + self.band.line_index(flaw)
 
     def _stop_after(self, scene: Scene) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from placecell.daemon.navigation import search_kernels as kernels
-from placecell.daemon.navigation.band import LEAST_ROOM
+from placecell.daemon.navigation.band_kernels import LEAST_ROOM
 from placecell.daemon.navigation.outline import Body
 from placecell.daemon.navigation.search_kernels import BARRED, CELL, FAILED, NEXT, PARENT, SIDE, UNREACHED
 from placecell.drivers.types import Floats

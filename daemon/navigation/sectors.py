@@ -25,9 +25,15 @@ class Sectors:
         self._outward = np.where(to_end < to_side, np.sign(cos), 1j * np.sign(sin))
         discs = np.array([mount.theta for mount in chassis.sonar])
         self._heard_by = np.cos(bearings[:, None] - discs) > math.cos(_SONAR_COVER)
+        self._heard_all_round, self._all = self._heard_by.any(axis=1).all(), SECTORS + len(discs)
 
     def share(self, wish: Twist, tally: Ints, discs_working: Bools, taught_silent: int) -> float:
         """How much of `wish` is allowed. Bit k of `taught_silent` is the robot's own sector k."""
+        if (
+            self._heard_all_round
+            and np.count_nonzero(tally[:, 0]) + np.count_nonzero(discs_working) == self._all
+        ):
+            return 1.0
         heard = self._heard_by @ discs_working
         unseen = tally[:, 0] == 0
         silent = (4 * tally[:, 1] < tally[:, 0]) & ~heard & (taught_silent >> np.arange(SECTORS) & 1 == 0)

@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+from placecell.daemon.navigation.outline import BODY, OWN_BODY, Body, gap
 from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Bools, Floats, Ints, Octets
 from placecell.maps.track import SECTORS
@@ -21,7 +22,9 @@ _AFTERGLOW = 0.55
 """Seconds for which a hit outlives beams that neither confirm nor refute it."""
 
 
-@kernel("i8(f8[:, ::1], f8[::1], u1[::1], f8[:, ::1], f8, f8, f8, f8[:, ::1], i8[:, ::1], f8[:, ::1])")
+@kernel(
+    f"i8(f8[:, ::1], f8[::1], u1[::1], f8[:, ::1], f8, f8, f8, {BODY}, f8[:, ::1], i8[:, ::1], f8[:, ::1])"
+)
 def look(
     origins: Floats,
     bearings: Floats,
@@ -30,6 +33,7 @@ def look(
     x: float,
     y: float,
     theta: float,
+    body: Body,
     view: Floats,
     tally: Ints,
     points: Floats,
@@ -40,14 +44,11 @@ def look(
     first_x = first_y = sum_x = sum_y = 0.0
     for beam in range(len(bearings)):
         ox, oy = origins[beam, 0], origins[beam, 1]
-        if beam and abs(ox - origins[beam - 1, 0]) + abs(oy - origins[beam - 1, 1]) > 0.1:
-            laser = 1
-        view[laser, 0], view[laser, 1], view[laser, 2] = (
-            x + cos * ox - sin * oy,
-            y + sin * ox + cos * oy,
-            theta,
-        )
-        turns = bearings[beam] / math.tau + 4
+        if beam == 0 or abs(ox - origins[beam - 1, 0]) + abs(oy - origins[beam - 1, 1]) > 0.1:
+            laser = min(beam, 1)
+            view[laser, 0], view[laser, 1] = x + cos * ox - sin * oy, y + sin * ox + cos * oy
+            view[laser, 2] = theta
+        turns = bearings[beam] * (1 / math.tau) + 4
         degree, sector = 3 + int(turns * DEGREES) % DEGREES, int(turns * SECTORS) % SECTORS
         tally[sector, 0] += 1
         if view[laser, degree] == UNSEEN:
@@ -59,7 +60,7 @@ def look(
         tally[sector, 1] += 1
         distance = math.sqrt((px - ox) ** 2 + (py - oy) ** 2)
         view[laser, degree] = min(view[laser, degree], distance)
-        if distance > RANGE:
+        if distance > RANGE or (distance < 1 and gap(px, py, body) < OWN_BODY):
             continue
         if run == 0 or (px - first_x) ** 2 + (py - first_y) ** 2 > (0.022 + 0.02 * distance) ** 2:
             first_x, first_y, sum_x, sum_y, run = px, py, 0.0, 0.0, 0
@@ -73,21 +74,22 @@ def look(
 
 @subkernel
 def _beyond(view: Floats, x: float, y: float, width: float) -> float:
-    """How far past a point the beams within `width` of it went, by the laser that saw farthest."""
-    farthest = -SILENT
-    for laser in range(len(view)):
+    """How far past a point the beams within `width` of it went, by the nearer laser that covers it."""
+    nearer = (x - view[1, 0]) ** 2 + (y - view[1, 1]) ** 2 < (x - view[0, 0]) ** 2 + (y - view[0, 1]) ** 2
+    for choice in range(2):
+        laser = choice ^ nearer
         dx, dy = x - view[laser, 0], y - view[laser, 1]
         distance = math.sqrt(dx * dx + dy * dy)
         centre = int(((math.atan2(dy, dx) - view[laser, 2]) / math.tau + 4) * DEGREES)
-        spread = math.ceil(width / (distance + 0.2) * DEGREES / math.tau)
+        spread = math.ceil(width / (distance + 0.2) * (DEGREES / math.tau))
         nearest = SILENT
         for degree in range(centre - spread, centre + spread + 1):
             nearest = min(nearest, view[laser, 3 + degree % DEGREES])
-            if spread and nearest < distance:
+            if nearest < distance:
                 break
         if nearest != UNSEEN:
-            farthest = max(farthest, nearest - distance)
-    return farthest
+            return nearest - distance
+    return -SILENT
 
 
 @kernel("i8(f8[:, ::1], i8, f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, f8, f8, b1[::1])")
@@ -121,12 +123,8 @@ def recall(
             age = source[row, 3] + (elapsed if beyond > -SILENT else 0.0)
             if age > _AFTERGLOW or -0.08 < beyond < SILENT / 2:
                 continue
-            points[count, 0], points[count, 1], points[count, 2], points[count, 3] = (
-                px,
-                py,
-                source[row, 2],
-                age,
-            )
+            points[count, 0], points[count, 1] = px, py
+            points[count, 2], points[count, 3] = source[row, 2], age
             count += 1
         if near:
             taken[column, line] = True
@@ -145,25 +143,9 @@ def allow_for_feet(points: Floats, count: int, haunts: Floats) -> None:
             middle = (first + last) // 2
             x, y, doubt = points[middle, 0], points[middle, 1], -3 * points[middle, 2]
             for disc in range(len(haunts)):
-                if (x - haunts[disc, 0]) ** 2 + (y - haunts[disc, 1]) ** 2 < max(
-                    0.0, haunts[disc, 2] - doubt
-                ) ** 2:
+                radius = max(0.0, haunts[disc, 2] - doubt)
+                if (x - haunts[disc, 0]) ** 2 + (y - haunts[disc, 1]) ** 2 < radius * radius:
                     for row in range(first, last + 1):
                         points[row, 2] += _FEET
                     break
         first = last + 1
-
-
-@kernel("b1[:, ::1](f8[:, ::1], f8[:, ::1], f8)")
-def in_cones(cones: Floats, points: Floats, half_angle: float) -> Bools:
-    """For each cone (x, y, heading, nearest, farthest), which points lie in it."""
-    inside = np.zeros((len(cones), len(points)), np.bool_)
-    narrowness = math.cos(half_angle) ** 2
-    for cone in range(len(cones)):
-        cos, sin = math.cos(cones[cone, 2]), math.sin(cones[cone, 2])
-        nearest, farthest = max(cones[cone, 3], 0.0) ** 2, cones[cone, 4] ** 2
-        for point in range(len(points)):
-            dx, dy = points[point, 0] - cones[cone, 0], points[point, 1] - cones[cone, 1]
-            along, squared = cos * dx + sin * dy, dx * dx + dy * dy
-            inside[cone, point] = nearest <= squared <= farthest and along * abs(along) > narrowness * squared
-    return inside

@@ -5,6 +5,7 @@ from collections import deque
 import numpy as np
 
 from placecell.daemon.navigation.haunts import Haunts
+from placecell.daemon.navigation.outline import body_of
 from placecell.daemon.navigation.sight_kernels import DEGREES, UNSEEN, allow_for_feet, look, recall
 from placecell.daemon.navigation.sonar import Sonar
 from placecell.daemon.navigation.walkers import Walkers
@@ -29,7 +30,7 @@ class Surroundings:
         self.walkers = Walkers()
         self._views: deque[Floats] = deque(maxlen=_VIEWS)
         self._remembered: Floats = np.empty((0, 4))
-        self._time = 0.0
+        self._time, self._body = 0.0, body_of(chassis.outline)
         self._haunts = Haunts(chassis.outline)
 
     def observe(
@@ -41,7 +42,17 @@ class Surroundings:
         moving = np.zeros(len(points), np.bool_)
         self.tally.fill(0)
         count = look(
-            sweep.origins, sweep.bearings, sweep.kinds, sweep.points, x, y, theta, view, self.tally, points
+            sweep.origins,
+            sweep.bearings,
+            sweep.kinds,
+            sweep.points,
+            x,
+            y,
+            theta,
+            self._body,
+            view,
+            self.tally,
+            points,
         )
         allow_for_feet(points, count, self._haunts.around(sweep, track, fix, self.walkers.last_seen()))
         self._views.append(view)
