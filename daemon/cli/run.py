@@ -1,5 +1,6 @@
 """`placecell run`."""
 
+import gc
 import os
 
 from placecell.daemon.cli.output import Config
@@ -18,8 +19,11 @@ def run(*, config: Config = None) -> None:
     settings = load_settings(config)
     # Our matrices are tiny, and OpenBLAS's idle threads spin. This must be said before numpy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()  # The imports make much that lives for ever, and little garbage.
     from placecell.daemon.shell.daemon import serve
     from placecell.daemon.shell.journal import logging_to_stderr
 
+    gc.freeze()  # A full collection would otherwise walk all of numba, in the middle of some tick.
+    gc.enable()
     with logging_to_stderr():
         serve(settings)

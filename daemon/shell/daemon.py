@@ -1,7 +1,6 @@
 """The control loop: it brings events to the core, one at a time, and carries out what the core asks."""
 
 import asyncio
-import gc
 import secrets
 import signal
 import sys
@@ -83,7 +82,6 @@ class Daemon:
             running.push_async_callback(self._finish_saving, self._watched(self._writer.run()))
             for service in (self._hook.run(), self._hardware.run()):
                 running.push_async_callback(_cancel, self._watched(service))
-            gc.freeze()  # A full collection would otherwise walk all of numba, in the middle of some tick.
             self._loop.call_soon(self._tick, self._loop.time())
             self._notifier.send("READY=1")
             log.info("ready", data=self._settings.data, places=len(self._robot.building.places))
@@ -154,7 +152,7 @@ class Daemon:
     def _watched(self, service: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """If a part dies, the daemon ends and systemd starts a whole one."""
         task = asyncio.create_task(service)
-        task.add_done_callback(lambda _: task.cancelled() or self._end(task.exception()))
+        task.add_done_callback(lambda _: None if task.cancelled() else self._end(task.exception()))
         return task
 
     def _crash(self, event: CoreEvent, error: Exception) -> None:

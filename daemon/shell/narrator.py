@@ -42,9 +42,9 @@ class Narrator:
         self._clock_offset = offset
 
     def _watch_health(self, health: HealthMessage) -> None:
-        for device, state in health.devices.items():
-            if state != self._devices.get(device):
-                log.info("device", name=device, state=state)
+        for device, condition in health.devices.items():
+            if condition != self._devices.get(device):
+                log.info("device", name=device, state=condition)
         self._devices = health.devices
         if (state := (health.mode, health.localisation)) != self._state:
             self._state = state

@@ -54,8 +54,9 @@ def explained(path: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
         raise PlacecellError(
-            f"Cannot use {path}: {error}. Check that its disk has room and that this user may write there."
+            f"Cannot use {path}: {reason}. Check that its disk has room and that this user may write there."
         ) from error
     except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
         raise PlacecellError(

@@ -24,7 +24,7 @@ log = structlog.get_logger()
 
 class _Call(NamedTuple):
     command: Command
-    key: str | None
+    key: str
     reply: asyncio.Future[Reply]
 
 
@@ -90,9 +90,10 @@ class Switchboard:
         return reply
 
 
-def _key(command: Command) -> str | None:
+def _key(command: Command) -> str:
+    """Empty for a command that acts each time. One that quotes a boot cannot outlive it, nor need its id."""
     if not command.once or command.id == NO_ID:
-        return None
+        return ""
     return f"{command.boot} {command.id}" if isinstance(command, Perishable) else f" {command.id}"
 
 

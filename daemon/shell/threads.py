@@ -11,9 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from placecell.daemon.events import CoreEvent, StartWork, WorkDone
+from placecell.daemon.shell.ports import Emit
 from placecell.drivers.compass.reader import CompassReader
 
-COMPASS_PERIOD = 0.1
+COMPASS_PERIOD, STANDING_COMPASS_PERIOD = 0.1, 0.22
 
 
 class Worker:
@@ -46,14 +47,14 @@ class Worker:
             _post(self._loop, lambda: self._step(WorkDone(time.monotonic(), work.ticket, result)))
 
 
-async def poll_compass(reader: CompassReader, step: Callable[[CoreEvent], None]) -> None:
+async def poll_compass(reader: CompassReader, emit: Emit, moving: Callable[[], bool]) -> None:
     """Until it is cancelled."""
     loop, ended = asyncio.get_running_loop(), threading.Event()
 
     def poll() -> None:
-        while not ended.wait(COMPASS_PERIOD):
+        while not ended.wait(COMPASS_PERIOD if moving() else STANDING_COMPASS_PERIOD):
             for event in reader.poll(time.monotonic):
-                _post(loop, step, event)
+                _post(loop, emit, event)
         reader.close()
 
     threading.Thread(target=poll, name="compass", daemon=True).start()

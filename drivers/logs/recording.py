@@ -80,10 +80,10 @@ class RecordingWriter:
         self._mcap.add_message(self._channels[entry.topic], stamp, entry.data, stamp)
 
     def flush(self) -> None:
-        self._mcap.flush()
+        self._mcap.flush()  # type: ignore[no-untyped-call]
 
     def close(self) -> None:
-        self._mcap.finish()
+        self._mcap.finish()  # type: ignore[no-untyped-call]
         self._file.flush()
         os.fsync(self._file.fileno())
         self._file.close()

@@ -1,0 +1,53 @@
+"""Every release's files must open in every later one."""
+
+import shutil
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from placecell.daemon.commissioning.backup import restore
+from placecell.daemon.events import Tick
+from placecell.daemon.protocol import Explain, JobState
+from placecell.daemon.robot import Robot
+from placecell.daemon.settings_file import load_settings
+from placecell.daemon.shell.history import History
+from placecell.daemon.shell.storage import Storage
+from placecell.drivers.logs.reading import read_sweeps
+from placecell.hil.replay import Expectations, replay
+
+RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def samples(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "samples")
+
+
+def test_there_are_samples():
+    assert RELEASES
+
+
+def test_a_robot_starts_from_the_settings_the_map_and_the_state(samples):
+    settings = load_settings(samples / "placecell.toml")
+    with closing(Storage(samples)) as storage, closing(History(samples)) as history:
+        robot = Robot(settings, storage.load(), "later", 0.0, 0.0)
+        story, receipts = history.answer(Explain(job=1)), storage.receipts()
+    robot.step(Tick(0.1, 0.1))
+    building = robot.building
+    home, kitchen = (station.pose(building.track) for station in building.stations)
+    assert home.distance_to(kitchen) == pytest.approx(1.6, abs=0.3) and building.zones[0].name == "mat"
+    assert (story.job.state, story.job.rating, len(receipts)) == (JobState.DONE, "good", 1)
+    assert [job.label for job in robot.parts.ledger.open] == ["Café"]
+    assert robot.parts.tuning.learner.deliveries == 1
+
+
+def test_the_backup_restores(samples):
+    stored, _ = restore(samples / "backup.zip", samples / "restored")
+    assert [station.name for station in stored.building.stations] == ["home", "kitchen"]
+
+
+def test_the_recording_replays(samples):
+    result = replay(samples / "recording.mcap", portable=True)
+    result.expect(Expectations(no_fault=True, tracking=0.8, moving_after=0))
+    assert len(list(read_sweeps(samples / "recording.mcap"))) == len(result.poses) > 30
