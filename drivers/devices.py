@@ -10,7 +10,7 @@ from placecell.drivers.laser.driver import LaserDriver, TimedScan
 from placecell.drivers.ports import BaseReported, Closed, DeviceEvent, Opened, PortAction, Received
 from placecell.drivers.settings import DeviceSettings
 from placecell.drivers.sweep import merge_scans
-from placecell.drivers.types import BaseReading, Chassis, SonarEcho, Stick, Sweep
+from placecell.drivers.types import BaseReading, Chassis, Pose, SonarEcho, Stick, Sweep
 
 
 class Devices:
@@ -29,6 +29,10 @@ class Devices:
     def chassis(self) -> Chassis | None:
         return self._base.chassis
 
+    def odometry_at(self, time: float) -> Pose:
+        """Good for about the last second."""
+        return self._base.odometer.pose_at(time)
+
     def handle(self, event: DeviceEvent) -> list[Sweep | PortAction]:
         match event:
             case Received(now, port, data) if laser := self.lasers.drivers.get(port):
@@ -36,7 +40,7 @@ class Devices:
             case Received(now, "base", data):
                 self._base.received(now, data)
             case Received(now, "compass", data) if self.compass:
-                self.compass.received(now, data, self._base.odometer.pose_at(now).theta)
+                self.compass.received(now, data, self.odometry_at(now).theta)
             case Received(now, "gamepad", data) if self._gamepad:
                 self._gamepad.received(now, data)
             case BaseReported(now, reading, chassis):
@@ -101,6 +105,5 @@ class Devices:
 
     def _sweep(self, now: float, leading: TimedScan) -> Sweep:
         self._sweep_time = time = max(leading.end, self._sweep_time + 1e-4)
-        odometry_at = self._base.odometer.pose_at
-        heading = self.compass.heading(now, odometry_at(time).theta) if self.compass else None
-        return merge_scans(time, self.lasers.fresh_scans(now), odometry_at, heading)
+        heading = self.compass.heading(now, self.odometry_at(time).theta) if self.compass else None
+        return merge_scans(time, self.lasers.fresh_scans(now), self.odometry_at, heading)

@@ -1,8 +1,11 @@
 """Which devices the robot has, and how they are mounted."""
 
+import math
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+
+from placecell.drivers.types import Pose
 
 Offset = Annotated[float, Meta(ge=-2, le=2)]
 Degrees = Annotated[float, Meta(ge=-360, le=360)]
@@ -26,6 +29,10 @@ class LaserSettings(Section, frozen=True):
     baud: Literal[19200, 38400, 57600, 115200, 250000, 500000, 750000] = 500000
     """For RS-232. Below 500000, neighbouring steps are merged so that scans fit the line."""
 
+    @property
+    def pose(self) -> Pose:
+        return Pose(self.x, self.y, math.radians(self.yaw_degrees))
+
 
 class BaseSettings(Section, frozen=True):
     port: str = "/dev/ttyUSB0"
@@ -34,6 +41,8 @@ class BaseSettings(Section, frozen=True):
     """A profile file, for a robot whose subclass has none built in."""
     wheel_scale: Annotated[float, Meta(ge=0.8, le=1.25)] = 1.0
     turn_scale: Annotated[float, Meta(ge=0.8, le=1.25)] = 1.0
+    veer_degrees: Annotated[float, Meta(ge=-10, le=10)] = 0.0
+    """How far it turns left in each metre that the encoders call straight, as it does on unequal tyres."""
 
 
 class CompassSettings(Section, frozen=True):

@@ -3,13 +3,13 @@
 import contextlib
 import select
 import socket
-from collections import deque
 
 import msgspec
 
 from placecell.drivers.ports import DeviceEvent, Grant
 
-LONGEST_MESSAGE = 8192
+BATCH = 12
+LONGEST_MESSAGE = 1 << 16
 
 
 class Channel:
@@ -18,18 +18,19 @@ class Channel:
         self._socket = connection
         self._socket.setblocking(False)
         self._decoder = msgspec.msgpack.Decoder(Grant)
-        self._unsent: deque[DeviceEvent] = deque()
+        self._unsent: list[DeviceEvent] = []
 
-    def emit(self, event: DeviceEvent) -> None:
-        """A daemon that hangs for long gets only the latest event of each kind, such as `LeaseExpired`."""
+    def emit(self, event: DeviceEvent, urgent: bool = True) -> None:
+        """An event that is not urgent travels with the next one that is, to spare the daemon a wake."""
         if len(self._unsent) > 1000:
+            # A daemon that hangs for long gets only the latest event of each kind, such as `LeaseExpired`.
             latest = {type(each): each for each in self._unsent}
-            self._unsent = deque(sorted(latest.values(), key=lambda each: each.time))
+            self._unsent = sorted(latest.values(), key=lambda each: each.time)
         self._unsent.append(event)
         with contextlib.suppress(OSError):
-            while self._unsent:
-                self._socket.send(msgspec.msgpack.encode(self._unsent[0]))
-                self._unsent.popleft()
+            while len(self._unsent) >= (1 if urgent else BATCH):
+                self._socket.send(msgspec.msgpack.encode(self._unsent[:BATCH]))
+                del self._unsent[:BATCH]
 
     def hang_up(self) -> None:
         self.is_open = False

@@ -14,6 +14,8 @@ from placecell.drivers.settings import BaseSettings
 from placecell.drivers.types import Chassis
 
 KEEP_ALIVE = 0.12
+RESTING_KEEP_ALIVE = 0.35
+"""At rest, one is sent with every third status packet, and so needs no wake of its own."""
 RECONNECT_SILENCE = 2.0
 """Long enough to have braked before CLOSE switches the motors off."""
 SWITCH_RETRY = 0.5
@@ -36,8 +38,15 @@ class ArcosLink:
             return min(self._handshake.next_due, self._lease.expires)
         if self._chassis is None:
             return self._lease.expires
-        waiting = self._queue or self._changed(self._last_write + COMMAND_GAP)
-        return min(self._last_write + (COMMAND_GAP if waiting else KEEP_ALIVE), self._lease.expires)
+        if self._queue or self._wanted(self._last_write + COMMAND_GAP) != self._sent:
+            pause = COMMAND_GAP
+        else:
+            pause = KEEP_ALIVE if any(self._sent.values()) else RESTING_KEEP_ALIVE
+        return min(self._last_write + pause, self._lease.expires)
+
+    @property
+    def in_mid_packet(self) -> bool:
+        return bool(self._decoder.pending)
 
     def opened(self, now: float) -> list[PortAction | LeaseExpired]:
         self.closed(now)
@@ -80,7 +89,7 @@ class ArcosLink:
             self._handshake = Handshake(now)
         if self._handshake:
             return [*self._handshake.tick(now), *lapsed]
-        if now < self.next_due:
+        if self._chassis is None or now < min(self.next_due, self._last_write + RESTING_KEEP_ALIVE - 0.1):
             return [*lapsed]
         return [self._next_action(now), *lapsed]
 
@@ -118,9 +127,6 @@ class ArcosLink:
         if self._chassis and self._motors_on and now - self._heard <= STALE:
             speed, turn_rate = self._lease.setpoints(self._chassis)
         return {Command.VEL: speed, Command.RVEL: turn_rate}
-
-    def _changed(self, now: float) -> bool:
-        return self._wanted(now) != self._sent
 
     def _next_action(self, now: float) -> PortAction:
         """Any packet revives a halted controller's old setpoints, so PULSE is never the keep-alive."""

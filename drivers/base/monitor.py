@@ -41,7 +41,7 @@ class BaseMonitor:
         self.reading: BaseReading | None = None
         self.chassis: Chassis | None = None
         self.echoes: deque[SonarEcho] = deque(maxlen=64)
-        self.odometer = Odometer(settings.wheel_scale, settings.turn_scale)
+        self.odometer = Odometer(settings)
         self.introduction = b""
         """The packet without which the status packets cannot be read."""
         self._profiles = load_profiles(settings.profile)

@@ -25,14 +25,15 @@ def drive(settings: BaseSettings, lease: Lease, daemon: Channel) -> None:
                 continue
             cable.perform(action)
             if isinstance(action, Write):
-                daemon.emit(Sent(time.monotonic(), PORT, action.data))
+                daemon.emit(Sent(time.monotonic(), PORT, action.data), urgent=False)
 
     def serve() -> None:
         for grant in daemon.wait(link.next_due - time.monotonic(), cable.handle):
             perform(link.grant(time.monotonic(), grant))
         if data := cable.read():
-            daemon.emit(Received(time.monotonic(), PORT, data))
-            perform(link.received(time.monotonic(), data))
+            actions = link.received(now := time.monotonic(), data)
+            daemon.emit(Received(now, PORT, data), urgent=not link.in_mid_packet)
+            perform(actions)
         perform(link.tick(time.monotonic()))
 
     with contextlib.closing(Cable(settings.port)) as cable:

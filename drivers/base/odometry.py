@@ -3,6 +3,7 @@
 import math
 from collections import deque
 
+from placecell.drivers.settings import BaseSettings
 from placecell.drivers.types import STILL, Pose, Twist, wrap
 
 STALE = 0.55
@@ -12,8 +13,8 @@ FASTEST = Twist(2.5, math.tau)
 
 
 class Odometer:
-    def __init__(self, wheel_scale: float, turn_scale: float) -> None:
-        self._scales = wheel_scale, turn_scale
+    def __init__(self, settings: BaseSettings) -> None:
+        self._calibration = settings.wheel_scale, settings.turn_scale, math.radians(settings.veer_degrees)
         self._history: deque[tuple[float, Pose]] = deque(maxlen=12)
         self._raw: Pose | None = None
         self.twist = STILL
@@ -23,13 +24,14 @@ class Odometer:
         self._raw = None
 
     def add(self, time: float, raw: Pose, twist: Twist) -> Pose:
-        wheel_scale, turn_scale = self._scales
+        wheel_scale, turn_scale, veer = self._calibration
         if step := self._step(time, raw):
-            scaled = Pose(step.x * wheel_scale, step.y * wheel_scale, step.theta * turn_scale)
-            pose = self._history[-1][1].compose(scaled)
+            turn = step.theta * turn_scale + step.x * veer
+            pose = self._history[-1][1].compose(Pose(step.x * wheel_scale, step.y * wheel_scale, turn))
         else:
             pose = self.pose_at(time)
-        self._raw, self.twist = raw, Twist(twist.speed * wheel_scale, twist.turn_rate * turn_scale)
+        self._raw = raw
+        self.twist = Twist(twist.speed * wheel_scale, twist.turn_rate * turn_scale + twist.speed * veer)
         self._history.append((time, pose))
         return pose
 

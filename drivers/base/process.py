@@ -26,7 +26,7 @@ class BaseProcess:
     def __init__(self, settings: BaseSettings, emit: Callable[[DeviceEvent], None]) -> None:
         self.child: subprocess.Popen[bytes] | None = None
         self._settings, self._emit = settings, emit
-        self._decoder: msgspec.msgpack.Decoder[DeviceEvent] = msgspec.msgpack.Decoder(DeviceEvent)
+        self._decoder = msgspec.msgpack.Decoder(list[DeviceEvent])
         self._socket: socket.socket | None = None
         self._supervisor: asyncio.Task[None] | None = None
         self._last_grant = Grant(0.0, STILL, 0)
@@ -96,7 +96,8 @@ class BaseProcess:
         self._quiet_seconds = 0
         try:
             while message := connection.recv(LONGEST_MESSAGE):
-                self._pass_on(self._decoder.decode(message))
+                for event in self._decoder.decode(message):
+                    self._pass_on(event)
         except BlockingIOError:
             return
         except ConnectionError:

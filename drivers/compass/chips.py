@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-BNO055_MODE, BNO055_CALIBRATION, BNO055_FUSION = 0x3D, 0x55, 0x0C
+BNO055_STATUS, BNO055_MODE, BNO055_CALIBRATION = 0x35, 0x3D, 0x55
+BNO055_FUSION = 0x0C
 QMC_CONTROL, QMC_CONTINUOUS = 0x09, 0x05
 QMC_COUNTS_PER_MICROTESLA = 120
 LOOKALIKES = {0x1E: "HMC5883L", 0x2C: "QMC5883P"}
@@ -68,7 +69,7 @@ CHIPS = {
     "cmps14": Chip(0x60, ((0x02, 10),), _cmps14),
     "bno055": Chip(
         0x28,
-        ((0x0E, 14), (0x35, 1), (BNO055_MODE, 1)),
+        ((0x0E, 14), (BNO055_STATUS, 1), (BNO055_MODE, 1)),
         _bno055,
         identity=(0x00, 0xA0),
         setup=(

@@ -1,16 +1,42 @@
 """Polls the compass. A stuck bus blocks for a second, so this belongs on a thread of its own."""
 
 import contextlib
+import time
 from collections import deque
 from collections.abc import Callable
 
 from placecell.drivers.compass.bus import Bus, open_bus
-from placecell.drivers.compass.chips import BNO055_CALIBRATION, CHIPS, LOOKALIKES, Setup
+from placecell.drivers.compass.chips import (
+    BNO055_CALIBRATION,
+    BNO055_FUSION,
+    BNO055_MODE,
+    BNO055_STATUS,
+    CHIPS,
+    LOOKALIKES,
+    Setup,
+)
 from placecell.drivers.ports import Closed, DeviceEvent, Opened, Received, Sent
 from placecell.drivers.settings import CompassSettings
 
 PORT = "compass"
 RETRY = 1.0
+
+
+def read_chip_calibration(settings: CompassSettings, open_bus: Callable[[str], Bus] = open_bus) -> str | None:
+    """What a BNO055 has learned, as `chip_calibration` takes it; None if it has not finished. Raises OSError."""
+    address = settings.address or CHIPS["bno055"].address
+    with contextlib.closing(open_bus(settings.bus)) as bus:
+        if bus.read_i2c_block_data(address, BNO055_STATUS, 1)[0] & 3 != 3:
+            return None
+        try:
+            bus.write_i2c_block_data(address, BNO055_MODE, [0])
+            time.sleep(0.025)
+            readings = {bytes(bus.read_i2c_block_data(address, BNO055_CALIBRATION, 22)) for _ in range(3)}
+        finally:
+            bus.write_i2c_block_data(address, BNO055_MODE, [BNO055_FUSION])
+    if len(readings) > 1:
+        raise OSError("the bus flips bits")
+    return readings.pop().hex()
 
 
 class CompassReader:

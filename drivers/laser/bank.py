@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from placecell.drivers.laser.driver import LaserDriver, TimedScan
 from placecell.drivers.settings import LaserSettings
 
@@ -32,6 +34,12 @@ class LaserBank:
             self._sources.reverse()
         self._units[mount], self.latest[mount] = driver.serial_number, scan
         return mount
+
+    def turn_over(self, mount: int) -> bool:
+        """Overrule the settings on which way up a laser is. Returns whether it is now upside down."""
+        turned = replace(self.mounts[mount], upside_down=not self.mounts[mount].upside_down)
+        self.mounts = (*self.mounts[:mount], turned, *self.mounts[mount + 1 :])
+        return turned.upside_down
 
     def fresh_scans(self, now: float) -> list[tuple[LaserSettings, TimedScan]]:
         pairs = zip(self.mounts, self.latest, strict=True)

@@ -93,7 +93,9 @@ class FakeBus:
             calibrated = loaded or now - began > BNO055_SELF_CALIBRATION
             sixteenths = round(math.degrees(bearing if calibrated else bearing - first_bearing) * 16) % 5760
             struct.pack_into("<3h6xH", registers, 0x0E, *_counts(field, 16), sixteenths)
-            registers[0x35] = 0xFF if calibrated else 0x30
+            registers[chips.BNO055_STATUS] = 0xFF if calibrated else 0x30
+            if calibrated and not loaded:
+                registers[chips.BNO055_CALIBRATION : chips.BNO055_CALIBRATION + 22] = range(1, 23)
         elif self.chip == "qmc5883l" and registers[chips.QMC_CONTROL] & 1:
             counts = _counts(field, chips.QMC_COUNTS_PER_MICROTESLA)
             struct.pack_into("<3hB", registers, 0x00, *counts, 0x03 if 32767 in map(abs, counts) else 0x01)

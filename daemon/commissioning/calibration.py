@@ -1,0 +1,118 @@
+"""Each part's result against its pass mark, and the settings file with the results in it."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import tomlkit
+
+from placecell.daemon.commissioning.calibration_compass import fit_compass
+from placecell.daemon.commissioning.calibration_drive import Drive
+from placecell.daemon.commissioning.calibration_mounts import MountFit, fit_mounts
+from placecell.daemon.settings_file import load_settings
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.files import replacing
+from placecell.drivers.laser.bank import LaserBank
+
+Part = Literal["lasers", "odometry", "compass"]
+
+POSITION_MARK, YAW_MARK = 0.01, 0.3
+SCALE_MARK = 0.01
+LEAST_AGREEMENT = 0.6
+COMPASS_MARK = 15.0
+"""Degrees. Buildings bend the field by as much, so a better compass would gain nothing."""
+BETTER_PLACE = "Try again with walls or furniture within 3 m on two sides, and few people about."
+
+
+@dataclass(frozen=True)
+class Result:
+    device: str
+    table: tuple[str] | tuple[str, int]
+    """Where in the settings `values` belong."""
+    values: dict[str, Any]
+    quality: str
+    passed: bool
+    advice: str = BETTER_PLACE
+
+
+def calibrate(drive: Drive, parts: set[Part]) -> list[Result]:
+    results = []
+    if parts - {"compass"}:
+        fit = fit_mounts(drive)
+        if "lasers" in parts:
+            results += [_laser(fit, index) for index in range(len(fit.mounts))]
+        if "odometry" in parts:
+            results.append(_odometry(fit))
+    return [*results, _compass(drive)] if "compass" in parts else results
+
+
+def write_results(path: Path, drive: Drive, results: list[Result]) -> None:
+    """Change only these values, and keep the owner's comments."""
+    now, then = load_settings(path), drive.settings
+    for part in {result.table[0] for result in results}:
+        if part == "lasers":
+            same = [each.serial_number for each in now.lasers] == [each.serial_number for each in then.lasers]
+        else:
+            same = part == "base" or (now.compass and now.compass.chip) == (
+                then.compass and then.compass.chip
+            )
+        if not same:
+            raise PlacecellError(f"{path} does not list the {part} that the drive was recorded with.")
+    document: Any = tomlkit.parse(path.read_text(encoding="utf-8-sig"))
+    for result in results:
+        name, *index = result.table
+        table = document[name][index[0]] if index else document.setdefault(name, {})
+        for key, value in result.values.items():
+            table[key] = value
+    with replacing(path) as draft:
+        draft.write_text(tomlkit.dumps(document), encoding="utf-8")
+        load_settings(draft)
+
+
+def _laser(fit: MountFit, index: int) -> Result:
+    mount, (*position, yaw) = fit.mounts[index], fit.mount_margins[index].tolist()
+    values = {"x": round(mount.x, 3), "y": round(mount.y, 3), "yaw_degrees": round(mount.yaw_degrees, 2)}
+    position_margin, yaw_margin = max(position), math.degrees(yaw)
+    return Result(
+        LaserBank(tuple(fit.mounts)).name(index),
+        ("lasers", index),
+        values | {"upside_down": mount.upside_down},
+        f"±{position_margin * 1000:.0f} mm and ±{yaw_margin:.2f}° (the mark is {POSITION_MARK * 1000:g} mm and "
+        f"{YAW_MARK:g}°); {fit.agreement[index]:.0%} of scans agree",
+        position_margin <= POSITION_MARK
+        and yaw_margin <= YAW_MARK
+        and fit.agreement[index] >= LEAST_AGREEMENT,
+    )
+
+
+def _odometry(fit: MountFit) -> Result:
+    (wheel_scale, turn_scale, veer), margin = fit.wheels.tolist(), float(fit.wheel_margins[:2].max())
+    scales = {"wheel_scale": round(wheel_scale, 4), "turn_scale": round(turn_scale, 4)}
+    plausible = all(0.8 <= scale <= 1.25 for scale in scales.values()) and abs(math.degrees(veer)) <= 10
+    return Result(
+        "wheels",
+        ("base",),
+        scales | {"veer_degrees": round(math.degrees(veer), 2)},
+        f"±{margin:.1%} (the mark is {SCALE_MARK:.0%})",
+        plausible and margin <= SCALE_MARK and max(fit.agreement) >= LEAST_AGREEMENT,
+        BETTER_PLACE if plausible else "That is too far from the robot's profile: check it, and the tyres.",
+    )
+
+
+def _compass(drive: Drive) -> Result:
+    try:
+        settings, error = fit_compass(drive)
+    except PlacecellError as refusal:
+        return Result("compass", ("compass",), {}, "it could not be measured", False, str(refusal))
+    values: dict[str, Any] = {"upside_down": settings.upside_down}
+    if settings.chip == "qmc5883l":
+        values |= {"hard_iron": list(settings.hard_iron), "soft_iron": list(map(list, settings.soft_iron))}
+    return Result(
+        "compass",
+        ("compass",),
+        values,
+        f"within {math.degrees(error):.1f}° for nine tenths of the turn (the mark is {COMPASS_MARK:g}°)",
+        math.degrees(error) <= COMPASS_MARK,
+        "Mount it level, on a mast, away from the motors and from steel.",
+    )

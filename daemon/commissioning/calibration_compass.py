@@ -1,0 +1,62 @@
+"""The compass, from a spin on the spot: there the building's bias is constant, and the robot's own iron is not."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from placecell.daemon.commissioning.calibration_drive import Drive
+from placecell.drivers.compass.heading import yaw_of
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.settings import CompassSettings
+from placecell.drivers.types import Floats
+from placecell.maps.poses import apart, wrapped
+
+ON_THE_SPOT = 0.1
+SECTORS = 12
+WEAKEST_FIELD = 2.0
+"""µT. The Earth's level field is 10 to 40."""
+
+
+def fit_compass(drive: Drive) -> tuple[CompassSettings, float]:
+    """The calibrated settings, and the error that is left: the 90th percentile over the spin."""
+    told, base = drive.settings.compass, drive.settings.base
+    if told is None or not drive.compass:
+        raise PlacecellError("No compass was heard during the drive. See `placecell doctor`.")
+    path = drive.path(base.wheel_scale, base.turn_scale, math.radians(base.veer_degrees))
+    poses = drive.at(path, np.array([time for time, _ in drive.compass]))
+    spots = [np.flatnonzero(apart(poses, pose) < ON_THE_SPOT) for pose in poses[::5]]
+    spin = max(spots, key=lambda spot: _sectors(poses[spot, 2]))
+    yaws, samples = poses[spin, 2], [drive.compass[index][1] for index in spin]
+    if _sectors(yaws) < SECTORS:
+        covered = _sectors(yaws) * 360 // SECTORS
+        raise PlacecellError(f"The compass needs one whole turn on the spot, and had about {covered}°.")
+    if samples[0].bearing is None:
+        told = _without_iron(told, yaws, np.array([sample.field[:2] for sample in samples]))
+
+    def error(settings: CompassSettings) -> float:
+        norths = np.array([yaw_of(sample, settings) for sample in samples]) - yaws
+        return float(np.quantile(np.abs(wrapped(norths - np.angle(np.exp(1j * norths).sum()))), 0.9))
+
+    best = min(told, replace(told, upside_down=not told.upside_down), key=error)
+    return best, error(best)
+
+
+def _sectors(yaws: Floats) -> int:
+    return len(np.unique(np.floor(yaws * SECTORS / math.tau) % SECTORS))
+
+
+def _without_iron(told: CompassSettings, yaws: Floats, fields: Floats) -> CompassSettings:
+    """With the yaw known from the wheels, the ellipse is a linear fit."""
+    circle = np.column_stack([np.cos(yaws), np.sin(yaws), np.ones(len(yaws))])
+    sound = np.ones(len(yaws), np.bool_)
+    for _ in range(3):  # Flipped bits make wild samples.
+        ellipse = np.linalg.lstsq(circle[sound], fields[sound])[0]
+        misses = np.linalg.norm(circle @ ellipse - fields, axis=1)
+        sound = misses <= 3 * np.median(misses)
+    directions, radii, _ = np.linalg.svd(ellipse[:2].T)
+    if radii.min() < WEAKEST_FIELD:
+        raise PlacecellError("The compass's field hardly changed as the robot turned. Is it mounted level?")
+    (xx, xy), (yx, yy) = np.round(directions * math.sqrt(radii.prod()) / radii @ directions.T, 4).tolist()
+    x, y = np.round(ellipse[2], 2).tolist()
+    return replace(told, hard_iron=(x, y), soft_iron=((xx, xy), (yx, yy)))

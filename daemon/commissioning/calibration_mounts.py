@@ -1,0 +1,166 @@
+"""The lasers' mounts and the wheels' scales, from how each laser saw itself move.
+
+Scan matching gives a laser's own motion between two moments. Seen through the right mount, that is
+the motion that rightly scaled wheels report. A spin shows where the axle is, and a straight run
+which way is ahead.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.optimize import OptimizeResult, least_squares
+
+from placecell.daemon.commissioning.calibration_drive import Drive
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.settings import LaserSettings
+from placecell.drivers.sweep import merge_scans
+from placecell.drivers.types import Floats, Pose, wrap
+from placecell.maps.matching.matcher import Target
+from placecell.maps.matching.surfaces import surface_of
+from placecell.maps.poses import compose, relative
+
+LEAST_TURN, LEAST_DISTANCE = math.pi, 1.0
+BASELINES = (0.1, 0.35, 0.9, 0.9)
+"""Metres or radians between matched scans. Short ones survive a wrong mount, and long ones are precise."""
+LEAST_OVERLAP = 0.4
+PLAIN_WHEELS = np.array([1.0, 1.0, 0.0, 0.0])
+"""Wheel scale, turn scale, veer, and the odometry's delay, which is fitted only to keep it out of the rest."""
+WHEELS_SPREAD = np.array([0.2, 0.2, 0.2, 0.05])
+WHEEL_NOISE = np.diag([0.004, 0.002, 0.004]) ** 2
+"""What slip adds to a match's own covariance."""
+STRETCH = 2.0
+"""Seconds of driving whose errors are taken to be independent of the rest's."""
+
+
+@dataclass(frozen=True)
+class MountFit:
+    mounts: list[LaserSettings]
+    mount_margins: Floats
+    """For each laser's x, y and yaw. Margins are two standard errors."""
+    wheels: Floats
+    wheel_margins: Floats
+    """Wheel scale, turn scale and veer."""
+    agreement: list[float]
+    """For each laser, the share of its pairs of scans that the result explains."""
+
+
+class _Motions(NamedTuple):
+    """One laser's, between pairs of its scans."""
+
+    times: Floats
+    measured: Floats
+    weights: Floats
+    """(n, 3, 3): they turn an error into standard deviations."""
+    overlaps: Floats
+
+
+def fit_mounts(drive: Drive) -> MountFit:
+    distance, _, turn = np.abs(drive.steps).sum(axis=0).tolist()
+    if turn < LEAST_TURN or distance < LEAST_DISTANCE:
+        raise PlacecellError(
+            f"The robot turned {math.degrees(turn):.0f}° and drove {distance:.1f} m. Calibrating needs half a "
+            f"turn and {LEAST_DISTANCE:g} m: try again where there is more room."
+        )
+    mounts = [_rough_mount(drive, index, told) for index, told in enumerate(drive.settings.lasers)]
+    wheels = PLAIN_WHEELS
+    for baseline in BASELINES[1:]:
+        motions = [_motions(drive, index, mount, wheels, baseline) for index, mount in enumerate(mounts)]
+        solution = _solve(drive, motions, np.r_[wheels, *(mount.pose for mount in mounts)])
+        wheels, poses = solution.x[:4], solution.x[4:].reshape(-1, 3)
+        mounts = list(map(_placed, mounts, poses))
+    margins = _margins(solution, np.concatenate([each.times[:, 0] for each in motions]))
+    errors = [_errors(drive, each, wheels, pose) for each, pose in zip(motions, poses, strict=True)]
+    explained = [
+        (np.abs(error).max(axis=1) < 3) & (each.overlaps > LEAST_OVERLAP)
+        for error, each in zip(errors, motions, strict=True)
+    ]
+    agreement = [float(each.mean()) for each in explained]
+    return MountFit(mounts, margins[4:].reshape(-1, 3), wheels[:3], margins[:3], agreement)
+
+
+def _rough_mount(drive: Drive, index: int, told: LaserSettings) -> LaserSettings:
+    """Whichever way up and way round the laser is. Upside down, it sees every turn go the wrong way."""
+    fits = []
+    for upside_down in (False, True):
+        mount = replace(told, upside_down=upside_down)
+        motions = _motions(drive, index, mount, PLAIN_WHEELS, BASELINES[0])
+        turns = np.diff(np.interp(motions.times, drive.times, drive.path(1, 1, 0)[:, 2]))[:, 0]
+        fits.append((float(turns @ (motions.measured[:, 2] * motions.overlaps)), mount, motions))
+    _, mount, motions = max(fits, key=lambda fit: fit[0])
+    starts = (
+        np.r_[PLAIN_WHEELS, told.x, told.y, told.pose.theta + quarter * math.pi / 2] for quarter in range(4)
+    )
+    best = min((_solve(drive, [motions], start) for start in starts), key=lambda solution: solution.cost)
+    return _placed(mount, best.x[4:])
+
+
+def _placed(mount: LaserSettings, pose: Floats) -> LaserSettings:
+    x, y, yaw = pose.tolist()
+    return replace(mount, x=x, y=y, yaw_degrees=math.degrees(wrap(yaw - math.pi / 2) + math.pi / 2))
+
+
+def _motions(drive: Drive, index: int, mount: LaserSettings, wheels: Floats, baseline: float) -> _Motions:
+    path, scans = drive.path(*wheels[:3]), drive.scans[index]
+
+    def odometry_at(time: float) -> Pose:
+        return Pose(*drive.at(path, time + wheels[3]).tolist())
+
+    times = np.array([scan.end for scan in scans])
+    poses = drive.at(path, times + wheels[3])
+    progress = np.cumsum(np.r_[0.0, np.linalg.norm(np.diff(poses, axis=0), axis=1)])
+    partners = np.searchsorted(progress, progress + baseline)
+    pairs = np.column_stack([np.arange(len(partners)), partners])[partners < len(scans)]
+    if len(pairs) < 20:
+        raise PlacecellError(f"The laser on {mount.port} sent too few scans during the drive.")
+    to_laser = mount.pose.inverse()
+    sweeps = (merge_scans(scan.end, [(mount, scan)], odometry_at) for scan in scans)
+    surfaces = [surface_of(to_laser.transform(sweep.points)) for sweep in sweeps]
+    places = compose(poses, np.broadcast_to(mount.pose, poses.shape))
+    guesses = relative(places[pairs[:, 1]], places[pairs[:, 0]]).tolist()
+    matches = [
+        Target(surfaces[first]).align(surfaces[second], Pose(*guess), 0.3, 0.3)
+        for (first, second), guess in zip(pairs.tolist(), guesses, strict=True)
+    ]
+    overlaps = np.array([match.overlap for match in matches])
+    information = np.array([match.information for match in matches]) + 1e-6 * np.eye(3)
+    covariances = np.linalg.inv(information) + baseline * WHEEL_NOISE
+    weights = np.linalg.inv(np.linalg.cholesky(covariances)) * (overlaps > LEAST_OVERLAP)[:, None, None]
+    return _Motions(times[pairs], np.array([match.pose for match in matches]), weights, overlaps)
+
+
+def _errors(drive: Drive, motions: _Motions, wheels: Floats, mount: Floats) -> Floats:
+    poses = drive.at(drive.path(*wheels[:3]), motions.times + wheels[3])
+    places = compose(poses, np.broadcast_to(mount, poses.shape))
+    errors: Floats = np.einsum(
+        "nij,nj->ni", motions.weights, motions.measured - relative(places[:, 1], places[:, 0])
+    )
+    return errors
+
+
+def _solve(drive: Drive, motions: list[_Motions], start: Floats) -> OptimizeResult:
+    """The unknowns are the wheels' four, and then each mount's pose."""
+
+    def residuals(unknowns: Floats) -> Floats:
+        wheels, mounts = unknowns[:4], unknowns[4:].reshape(-1, 3)
+        errors = [
+            _errors(drive, each, wheels, mount).ravel() for each, mount in zip(motions, mounts, strict=True)
+        ]
+        return np.concatenate([*errors, (wheels - PLAIN_WHEELS) / WHEELS_SPREAD])
+
+    # Without a floor under the scale, a laser that faces backwards fits as well as wheels that do.
+    lowest = np.r_[0.5, 0.5, np.full(len(start) - 2, -np.inf)]
+    return least_squares(residuals, start, bounds=(lowest, np.inf), loss="soft_l1", max_nfev=40)
+
+
+def _margins(solution: OptimizeResult, times: Floats) -> Floats:
+    """Overlapping pairs err together, so the spread is judged between whole stretches of the drive."""
+    count = 3 * len(times)
+    pulls = solution.jac[:count] * np.tanh(solution.fun[:count, None])
+    stretches = np.repeat((times - times.min()) // STRETCH, 3)
+    sums = np.array([pulls[stretches == stretch].sum(axis=0) for stretch in np.unique(stretches)])
+    inverse = np.linalg.inv(solution.jac.T @ solution.jac + 1e-6 * np.eye(len(solution.x)))
+    margins: Floats = 2 * np.sqrt(np.maximum(np.diag(inverse @ sums.T @ sums @ inverse), np.diag(inverse)))
+    return margins

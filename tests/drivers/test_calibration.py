@@ -1,0 +1,151 @@
+"""Calibration and the watch on the mounts, in the standard world with its people and its noise."""
+
+import json
+import math
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from placecell.daemon import protocol
+from placecell.daemon.cli import calibrate as command
+from placecell.daemon.commissioning.calibration_routine import Routine
+from placecell.daemon.settings_file import load_settings, settings_text
+from placecell.drivers.compass.reader import read_chip_calibration
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.settings import CompassSettings
+from placecell.drivers.types import Pose, wrap
+from placecell.hil.hardware import RIG_SETTINGS
+from placecell.hil.incidents import KnockLaser, SwapLasers
+from placecell.hil.stand import Stand, free_ports, running_daemon
+from placecell.hil.trial import Trial
+from placecell.hil.world.plans import load_floor
+
+REMARK = "# Bolted on by the workshop.\n"
+
+
+def badly_built(folder, seed, chip="qmc5883l"):
+    """Swapped ports, one laser upside down, and both 3 cm and 4 degrees off what the settings say."""
+    settings = replace(RIG_SETTINGS, data=str(folder / "data"), compass=CompassSettings(chip))
+    trial, dice = (
+        Trial(load_floor("office"), seed, settings=settings, stations=3),
+        np.random.default_rng(seed),
+    )
+    hardware = trial.rig.hardware
+    eyes = [hardware.eye_of(laser) for laser in hardware.lasers.values()]
+    for eye, told in zip(eyes, settings.lasers, strict=True):
+        way, turn = dice.uniform(0, math.tau), math.radians(dice.choice((-4, 4)))
+        eye.mount = told.pose.compose(Pose(0.03 * math.cos(way), 0.03 * math.sin(way), turn))
+    eyes[seed % 2].upside_down = True
+    SwapLasers().strike(hardware)
+    (folder / "robot.toml").write_text(REMARK + settings_text(settings), encoding="utf-8-sig")
+    return trial, eyes
+
+
+def record_drive(trial, routine):
+    rig, recorder = trial.rig, trial.record()
+    rig.wait(5)
+    rig.ask(protocol.Record(600))
+    while (wish := routine.wish(0.1, rig.robot.parts.devices.base.twist)) is not None:
+        rig.drive(*wish)
+        rig.cycle()
+        routine.points = rig.robot.parts.sweep.points[::8].tolist()
+    recorder.close()
+
+
+def check_mounts(config, eyes):
+    for found, eye in zip(load_settings(config).lasers, eyes, strict=True):
+        metres, degrees = (
+            found.pose.distance_to(eye.mount),
+            math.degrees(wrap(found.pose.theta - eye.mount.theta)),
+        )
+        print(f"off by {metres * 1000:.1f} mm and {abs(degrees):.2f} degrees")
+        assert metres < 0.01 and abs(degrees) < 0.3 and found.upside_down == eye.upside_down
+
+
+@pytest.mark.parametrize(
+    "seed", [10, *(pytest.param(seed, marks=pytest.mark.trial) for seed in range(11, 18))]
+)
+def test_one_drive_recovers_mounts_wheels_and_compass(tmp_path, capsys, seed):
+    (trial, eyes), config = badly_built(tmp_path, seed), tmp_path / "robot.toml"
+    record_drive(trial, Routine())
+    assert "upside_down" in trial.rig.health.warnings[0] and not trial.world.body.contacts
+    assert command.everything(options=command.Options(recording="1", config=config)) == 0
+    assert capsys.readouterr().out.count("PASS") == 4 and config.read_text().startswith(REMARK)
+    check_mounts(config, eyes)
+    settings = load_settings(config)
+    # The world's encoders are out by 2% and 1 degree a metre, one way or the other.
+    assert [abs(settings.base.wheel_scale - 1), abs(settings.base.turn_scale - 1)] == pytest.approx(
+        [0.02] * 2, abs=0.008
+    )
+    assert settings.compass.hard_iron != (0, 0)
+
+    trial.rig.restart(settings)
+    trial.rig.wait(5)
+    odometry, truth = trial.rig.robot.parts.devices.base.odometry, trial.world.body.pose
+    for _ in range(60):
+        trial.rig.drive(0.0, 0.5)
+        trial.rig.cycle()
+    trial.rig.wait(2)
+    turned = trial.rig.robot.parts.devices.base.odometry.relative_to(odometry).theta
+    assert abs(wrap(turned - trial.world.body.pose.relative_to(truth).theta)) < 0.025
+    assert not trial.rig.health.warnings
+
+
+@pytest.mark.trial
+def test_too_short_a_drive_changes_nothing(tmp_path, capsys):
+    trial, config = badly_built(tmp_path, 10, "cmps12")[0], tmp_path / "robot.toml"
+    before = config.read_bytes()
+    record_drive(trial, Routine(spin_only=True))
+    with pytest.raises(PlacecellError, match=r"drove 0\.\d m"):
+        command.lasers(options=command.Options(recording="1", config=config))
+    assert command.compass(options=command.Options(recording="1", config=config, dry_run=True)) == 0
+    assert "PASS  compass" in capsys.readouterr().out and config.read_bytes() == before
+
+
+@pytest.mark.trial
+def test_hands_free_through_the_real_daemon(tmp_path):
+    (trial, eyes), config = badly_built(tmp_path, 3), tmp_path / "robot.toml"
+    with Stand(trial.rig.hardware) as stand:
+        config.write_text(settings_text(stand.wired(replace(trial.rig.settings, network=free_ports()))))
+        with running_daemon(config):
+            arguments = "calibrate", "lasers", "--hands-free", "--json", "--config", config
+            main = "import sys; from placecell.daemon.cli.main import main; sys.exit(main())"
+            output = subprocess.check_output([sys.executable, "-c", main, *arguments], timeout=240)
+    assert json.loads(output)["written"] and not trial.world.body.contacts
+    check_mounts(config, eyes)
+
+
+def test_a_bno055_keeps_what_it_learned(bench):
+    settings = CompassSettings("bno055")
+    rig = bench((), compass=settings).start()
+    assert read_chip_calibration(settings, lambda path: rig.bus) is None
+    rig.run(60)
+    learned = replace(settings, chip_calibration=read_chip_calibration(settings, lambda path: rig.bus))
+    assert bench(compass=learned).start().sweeps[-1].heading == pytest.approx(0, abs=0.01)
+
+
+@pytest.mark.trial
+@pytest.mark.parametrize(
+    ("device", "degrees", "words"), [("laser0", 4, "front laser.*left"), ("laser1", -4, "rear laser.*right")]
+)
+def test_a_knocked_laser_is_noticed(office, device, degrees, words):
+    assert office.deliver(office.next_station()).arrived and not office.rig.health.warnings
+    KnockLaser(device=device, degrees=degrees).strike(office.rig.hardware)
+    list(office.run(2))
+    assert re.search(words, office.rig.health.warnings[0])
+
+
+@pytest.mark.trial
+def test_lasers_that_face_backwards_stop_the_robot(tmp_path):
+    trial = Trial(load_floor("thesis"), 1, stations=3)
+    for device in ("laser0", "laser1"):
+        KnockLaser(device=device, degrees=180).strike(trial.rig.hardware)
+    trial.rig.wait(3)
+    for _ in range(80):
+        trial.rig.drive(0.2, 0.0)
+        trial.rig.cycle()
+    assert "faces the opposite way" in trial.rig.health.standing and trial.world.body.metres < 0.7
