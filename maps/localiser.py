@@ -52,7 +52,7 @@ class Localiser:
         wheels = sweep.odometry.relative_to(self._odometry or sweep.odometry)
         self._odometry = sweep.odometry
         step = self._trail.add(view_of(sweep.points, REACH), wheels)
-        if step.broken:
+        if step.link == "broken":
             self._finder = None
         if tracker := self._tracker:
             tracker.follow(self._trail.view, step)
@@ -68,7 +68,7 @@ class Localiser:
         finder = self._finder = self._finder or Finder(self._track, self._places, self._trail)
         if pose := finder.advance(now):
             found = Tracker(self._track, self._places, pose, FOUND_SPREAD)
-            found.follow(self._trail.view, Step(Pose(), matched=True))
+            found.follow(self._trail.view, Step(Pose(), "scans"))
             if not found.doubt:
                 self._tracker = found
         if self._tracker:

@@ -1,7 +1,7 @@
 """The last few metres of views, joined by scan matching. It needs no map, so it checks the wheels."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -17,12 +17,13 @@ FEW_POINTS = 25
 """A person or two can make up a view as small as this, so it proves nothing."""
 
 
+Link = Literal["scans", "wheels", "blinded", "broken"]
+"""What joins a view to the last. `blinded`: nearly all has vanished at once. `broken`: it is of elsewhere."""
+
+
 class Step(NamedTuple):
     motion: Pose
-    matched: bool
-    """Scans gave the turn, so the heading has hardly drifted."""
-    broken: bool = False
-    """The view does not follow from the ones before it."""
+    link: Link
 
 
 class Key(NamedTuple):
@@ -38,23 +39,30 @@ class Trail:
         self.keys: list[Key] = []
         self._target = Target(self.view)
         self._overlap = 0.0
+        self._last = Key(self.pose, self.view)
+        """The latest view but for those of a spell of blindness."""
 
     def add(self, view: Floats, wheels: Pose) -> Step:
         """Take the next view, and the motion since the last one as the wheels have it."""
-        step, match = self._step(view, wheels)
-        self.pose, self.view = self.pose.compose(step.motion), view
-        self._overlap = match.overlap
-        if step.broken:
+        before, self.view = self.pose, view
+        self.pose = before.compose(wheels)
+        if len(view) < FEW_POINTS < len(self._last.view) / 3:
+            return Step(wheels, "blinded")
+        link: Link = "wheels"
+        if min(len(view), len(self._last.view)) >= FEW_POINTS:
+            link = self._match(view, before, wheels)
+        self._last = Key(self.pose, view)
+        if link == "broken":
             self.keys = []
         if not self.keys or _is_far(self.pose.relative_to(self.keys[-1].pose)):
-            self.keys = [*self.keys[1 - MOST_KEYS :], Key(self.pose, view)]
-        elif match.overlap < 0.7 and len(view) > FEW_POINTS:
-            self.keys[-1] = Key(self.pose, view)
-        else:
-            return step
-        self._target = Target(np.concatenate([moved(key.view, *key.pose) for key in self.keys[-2:]]))
-        self._overlap = 1.0
-        return step
+            self._keep(self.keys[1 - MOST_KEYS :])
+        elif link == "wheels" or self._overlap < 0.7:
+            self._keep(
+                self.keys[:-1]
+                if self.keys[-1].pose.distance_to(self.pose) < 0.1
+                else self.keys[1 - MOST_KEYS :]
+            )
+        return Step(self.pose.relative_to(before), link)
 
     def panorama(self, reach: float) -> Floats:
         """All the views as one, in the robot's frame, less what some of them saw through."""
@@ -72,33 +80,55 @@ class Trail:
         ]
         return [*keys, Key(Pose(), self.view)]
 
-    def _step(self, view: Floats, wheels: Pose) -> tuple[Step, Match]:
+    def _keep(self, earlier: list[Key]) -> None:
+        self.keys, self._overlap = [*earlier, self._last], 1.0
+        self._target = Target(np.concatenate([moved(key.view, *key.pose) for key in self.keys[-2:]]))
+
+    def _match(self, view: Floats, before: Pose, wheels: Pose) -> Link:
+        """Correct `pose`, which is so far the wheels' word."""
         distance, turn = math.hypot(wheels.x, wheels.y), abs(wheels.theta)
         slack, turn_slack = 0.02 + 0.2 * distance, 0.02 + 0.2 * (turn + distance)
-        match = self._target.align(view, self.pose.compose(wheels), slack, turn_slack)
-        if min(len(view), len(self._target.surface)) < FEW_POINTS:
-            return Step(wheels, matched=False), match
-        if distance > 0.02 and match.overlap < self._overlap - 0.03:
+        guess, usual = self.pose, self._overlap
+        match = self._target.align(view, guess, slack, turn_slack)
+        if distance > 0.02 and match.overlap < usual - 0.03:
             # Some bases report reversing as driving forward.
-            backwards = self.pose.compose(Pose(-wheels.x, -wheels.y, wheels.theta))
+            backwards = before.compose(Pose(-wheels.x, -wheels.y, wheels.theta))
             other = self._target.align(view, backwards, slack, turn_slack)
-            if (other.overlap - match.overlap) * len(view) >= 4 and other.grip > max(3.0, match.grip):
-                match = other
-        if match.overlap < min(self._overlap - 0.25, 0.6):
-            for other in self._target.search(view, self.pose.compose(wheels), 0.4 + distance, 0.5 + turn, 1):
+            if (other.overlap - match.overlap) * len(view) >= 4 and _real_grip(other, view) > 0:
+                match, guess = other, backwards
+        if match.overlap < min(usual - 0.25, 0.6):
+            for other in self._target.search(view, guess, 0.4 + distance, 0.5 + turn, 1):
                 if other.overlap > match.overlap + 0.15:
                     match = other
-        if match.overlap < self._overlap - 0.15 and self._contradicts(view, match):
-            return Step(wheels, matched=False, broken=True), match
+        self._overlap = match.overlap
+        if match.overlap < usual - 0.15 and self._contradicts(view, match):
+            return "broken"
         if match.overlap * len(view) < FEW_POINTS / 2:
-            return Step(wheels, matched=False), match
-        return Step(match.pose.relative_to(self.pose), matched=True), match
+            return "wheels"
+        self.pose = restrained(match, guess, min(max(_real_grip(match, view) / 4, 0.0), 1.0))
+        return "scans"
 
     def _contradicts(self, view: Floats, match: Match) -> bool:
-        """Hiding part of a scene, or revealing more, is not enough: each view must see through the other."""
-        moved_by = match.pose.relative_to(self.pose)
-        both = conflict(view, self.view, moved_by) + conflict(self.view, view, moved_by.inverse())
-        return both > 0.25 or match.overlap < 0.25
+        """Hiding part of a scene, or revealing more, is not enough: the views must see through each other."""
+        motion = match.pose.relative_to(self._last.pose)
+        both = conflict(view, self._last.view, motion), conflict(self._last.view, view, motion.inverse())
+        return (
+            (min(both) > 0.04 and sum(both) > 0.2)
+            or (match.overlap < 0.35 and sum(both) > 0.2)
+            or match.overlap < 0.1
+        )
+
+
+def _real_grip(match: Match, view: Floats) -> float:
+    """Noise on bare walls passes for a little grip."""
+    return match.grip - 1.0 - 0.03 * len(view)
+
+
+def restrained(match: Match, guess: Pose, trust: float) -> Pose:
+    """The match's pose, with only a share of its correction in the direction that it fixes worst."""
+    cos, sin = math.cos(match.weak_direction), math.sin(match.weak_direction)
+    excess = (1 - trust) * (cos * (match.pose.x - guess.x) + sin * (match.pose.y - guess.y))
+    return Pose(match.pose.x - excess * cos, match.pose.y - excess * sin, match.pose.theta)
 
 
 def sightings(keys: list[Key], surface: Floats, robot: Pose) -> Floats:
