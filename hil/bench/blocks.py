@@ -8,9 +8,9 @@ import numpy as np
 
 from placecell.drivers.logs.scans import Scan
 from placecell.drivers.types import Floats, Pose, Sweep, wrap
+from placecell.hil.world.echoes import LASER_REACH, laser_readings
 from placecell.hil.world.floor import Floor
 from placecell.hil.world.rays import cast
-from placecell.hil.world.sensors import GLANCING_LOSS, LEAST_RANGE, REACH, SQUARE_LOSS
 
 Point = tuple[float, float]
 Box = tuple[float, float, float, float]
@@ -74,6 +74,7 @@ def sweeps_along(
     """All round, with the rig's laser noise, reach and losses, on wheels that overcount and veer."""
     solids = np.array([(x + _CENTRE, y + _CENTRE, 1, 0, *halves) for x, y, *halves in boxes], np.float64)
     angles, found = np.arange(BEAMS) * math.tau / BEAMS, np.empty((2, BEAMS))
+    millimetres = np.empty(BEAMS, np.int64)
     odometry, before = Pose(), None
     for scan, pose in enumerate(path):
         step, before = pose.relative_to(before or pose), pose
@@ -82,7 +83,8 @@ def sweeps_along(
         ends: Floats = np.array([(pose.x + _CENTRE, pose.y + _CENTRE, pose.theta)] * 2)
         discs = np.reshape([(x + _CENTRE, y + _CENTRE, 0.2) for x, y in people(scan)], (-1, 3))
         floor = _OPEN_GROUND
-        cast(floor.leaps, floor.normals, floor.resolution, solids, discs, ends, angles, REACH, found)
-        ranges = found[0] + np.clip(found[0], 1, REACH) * random.normal(0, 0.01, BEAMS)
-        ranges *= random.random(BEAMS) > SQUARE_LOSS + GLANCING_LOSS * (1 - found[1]) ** 3
-        yield Scan(scan / 10, ranges, 0.0, math.tau / BEAMS, LEAST_RANGE, REACH).sweep(odometry, Pose())
+        cast(floor.leaps, floor.normals, floor.resolution, solids, discs, ends, angles, LASER_REACH, found)
+        laser_readings(found, random.standard_normal(BEAMS), random.random(BEAMS), millimetres)
+        yield Scan(scan / 10, millimetres / 1000, 0.0, math.tau / BEAMS, 0.02, LASER_REACH).sweep(
+            odometry, Pose()
+        )

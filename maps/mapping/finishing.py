@@ -12,8 +12,8 @@ from placecell.maps.building import Building
 from placecell.maps.mapping.cleaning import cleaned, clearances
 from placecell.maps.mapping.fixtures import fixtures
 from placecell.maps.mapping.graph import Edges, floored, joined, open_along, relaxed
+from placecell.maps.mapping.judging import LEAST_GRIP
 from placecell.maps.mapping.lesson import Lesson
-from placecell.maps.mapping.loops import LEAST_GRIP
 from placecell.maps.mapping.network import CELL, STRETCH_SAMPLES, Network, gathered
 from placecell.maps.mapping.reteaching import superseded
 from placecell.maps.matching.matcher import Target
@@ -36,8 +36,8 @@ def finished(lesson: Lesson, afresh: bool) -> Building:
     network, track, first_id = lesson.network, lesson.track(), len(lesson.before.track)
     archive = lesson.before.archive + tuple(view.sample for view in lesson.views)
 
-    firsts = np.array([stretch.ids.start for stretch in network.stretches])
-    driven, loops = lesson.edges(), network.loops._replace(ends=firsts[network.loops.ends])
+    keys = np.array([stretch.key for stretch in network.stretches])
+    driven, loops = lesson.edges(), network.loops._replace(ends=keys[network.loops.ends])
     poses = _relaxed(track.poses, driven, loops)
     neighbours = _neighbours(network, poses)
     fits = _fits(network, archive, poses, neighbours, first_id)
@@ -67,7 +67,7 @@ def _neighbours(network: Network, poses: Floats) -> list[Ints]:
     tied = steps
     for _ in range(TIED_HOPS - 1):
         tied = tied @ steps
-    middles = poses[[stretch.ids[len(stretch.ids) // 2] for stretch in network.stretches], :2]
+    middles = poses[[stretch.key for stretch in network.stretches], :2]
     neighbours = []
     for index, near in enumerate(
         KDTree(poses[held, :2]).query_ball_point(middles, NEIGHBOURHOOD + 1, return_sorted=True)

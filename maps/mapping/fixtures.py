@@ -12,27 +12,27 @@ from placecell.maps.matching.surfaces import is_flat, separation
 
 _GAP = 0.25
 _PERSON_WIDTH = 0.65
-_ENOUGH_POINTS = 40
-_CROWD = 6
-"""Where there are few walls, this many loose things are taken for pillars or furniture."""
+_NEAR = 4.0
+_CROWD = 4
+"""So many loose things nearby are furniture, and outvote a follower."""
 
 
 @kernel("f8[:, ::1](f8[:, ::1])")
 def fixtures(scan: Floats) -> Floats:
-    """A scan's surface, in beam order, without the things that stand free and are no wider than a person."""
+    """A scan's surface, in beam order, without the odd free-standing thing that is shaped like a person."""
     kept = np.empty((len(scan), 4))
     size = first = loose = 0
     while first < len(scan):
-        last = first
+        last, straight = first, is_flat(scan, first)
         while last + 1 < len(scan) and separation(scan, last, last + 1) < _GAP:
             last += 1
-        far_wall = last == first and is_flat(scan, first)
-        if far_wall or separation(scan, first, last) > _PERSON_WIDTH or last - first > 20:
+            straight &= scan[first, 2] * scan[last, 2] + scan[first, 3] * scan[last, 3] > 0.95
+        if straight or separation(scan, first, last) > _PERSON_WIDTH or last - first > 20:
             for row in range(first, last + 1):
                 for column in range(4):
                     kept[size, column] = scan[row, column]
                 size += 1
         else:
-            loose += 1
+            loose += scan[first, 0] ** 2 + scan[first, 1] ** 2 < _NEAR**2
         first = last + 1
-    return scan if size < _ENOUGH_POINTS and loose >= _CROWD else kept[:size]
+    return scan if loose >= _CROWD else kept[:size]

@@ -8,14 +8,15 @@ from placecell.drivers.types import Floats, Ints
 from placecell.maps.building import Building
 from placecell.maps.mapping.graph import Edges, floored, joined
 from placecell.maps.mapping.loops import close_loops
-from placecell.maps.mapping.network import STRETCH_SAMPLES, Network, Stretch
+from placecell.maps.mapping.network import LONGEST_STRETCH, STRETCH_SAMPLES, Network, Stretch
 from placecell.maps.mapping.odometer import View
 from placecell.maps.places import Places
 from placecell.maps.placing import build_places
-from placecell.maps.poses import carried, compose, relative
+from placecell.maps.poses import apart, carried, compose, relative
 from placecell.maps.track import Track
 
 _STEP_FLOOR = np.diag([0.004, 0.004, 0.0012]) ** 2
+_PER_DOUBT = np.diag([0.5, 0.5, 0.1]) ** 2
 _START = np.diag([0.15, 0.15, 0.04]) ** 2
 """The covariance of the tracked pose at which a further go begins."""
 _TAUGHT = np.diag([0.015, 0.015, 0.003]) ** 2
@@ -34,16 +35,16 @@ class Lesson:
         """The network with every whole stretch of the views, and if they are the `last`, with the rest."""
         network = self.network if self.network.stretches else _network_of(self.before)
         first_id = len(self.before.track)
-        done = max(network.stretches[-1].ids.stop - first_id, 0) if network.stretches else 0
-        for start in range(done, len(self.views) + 1 - (1 if last else STRETCH_SAMPLES), STRETCH_SAMPLES):
-            views = self.views[start : start + STRETCH_SAMPLES]
-            stretch = Stretch.of(
-                range(first_id + start, first_id + start + len(views)),
-                np.array([view.pose for view in views]),
-                tuple(view.sample for view in views),
+        start = max(network.stretches[-1].ids.stop - first_id, 0) if network.stretches else 0
+        while len(self.views) - start >= (1 if last else STRETCH_SAMPLES):
+            poses = np.array([view.pose for view in self.views[start : start + STRETCH_SAMPLES]])
+            end = start + 1 + int(apart(poses[1:], poses[:-1]).cumsum().searchsorted(LONGEST_STRETCH))
+            samples = tuple(view.sample for view in self.views[start:end])
+            stretch = Stretch.of(range(first_id + start, first_id + end), poses[: len(samples)], samples)
+            network, start = (
+                close_loops(self._extended(network, stretch), last and end == len(self.views)),
+                end,
             )
-            network = self._extended(network, stretch, start)
-            network = close_loops(network, last and start + len(views) == len(self.views))
         return network
 
     def poses(self) -> Floats:
@@ -105,19 +106,26 @@ class Lesson:
         track, archive = self.track(), self.before.archive + tuple(view.sample for view in self.views)
         return Building(track, archive, build_places(track, archive, self.attentions(), previous))
 
-    def _extended(self, network: Network, stretch: Stretch, start: int) -> Network:
-        pose = np.array(self.views[start].pose)
+    def _extended(self, network: Network, stretch: Stretch) -> Network:
+        first_id = len(self.before.track)
         if not network.stretches:
-            return Network((stretch,), pose[None])
-        if start:
-            views = self.views[start - STRETCH_SAMPLES : start + 1]
-            chain = relative(np.array([view.pose for view in views]), np.array(views[0].pose))
-            arms = chain[-1, :2] - chain[1:, :2]
-            covariance = carried(np.linalg.inv(_step_information(views)), chain[:-1, 2], arms).sum(axis=0)
-            host, step = len(network.stretches) - 1, chain[-1]
-        else:
+            return Network((stretch,), np.array([self.views[stretch.key].pose]))
+        entering = stretch.ids.start == first_id
+        start = first_id if entering else network.stretches[-1].key
+        views = self.views[start - first_id : stretch.key - first_id + 1]
+        chain, covariances = np.array([view.pose for view in views]), np.linalg.inv(_step_information(views))
+        host = len(network.stretches) - 1
+        if entering:
             host = int(network.owners[np.searchsorted(network.held, self.entrance())])
-            step, covariance = relative(pose, network.poses[host]), _START
+            chain, covariances = (
+                np.concatenate([network.poses[[host]], chain]),
+                np.concatenate([[_START], covariances]),
+            )
+        chain = relative(chain, chain[0])
+        step, covariance = (
+            chain[-1],
+            carried(covariances, chain[:-1, 2], chain[-1, :2] - chain[1:, :2]).sum(axis=0),
+        )
         edge = Edges(np.array([[host, len(network.stretches)]]), step[None], np.linalg.inv(covariance)[None])
         return replace(
             network,
@@ -135,12 +143,10 @@ def _step_information(views: tuple[View, ...]) -> Floats:
     poses = np.array([view.pose for view in views])
     steps = relative(poses[1:], poses[:-1])
     distances, doubts = np.hypot(steps[:, 0], steps[:, 1]), np.array([view.doubt for view in views[1:]])
-    slack = 0.005 + 0.1 * distances + doubts
-    turn_slack = 0.005 + 0.05 * distances + 0.1 * np.abs(steps[:, 2]) + 0.2 * doubts
+    slack, turn_slack = 0.005 + 0.1 * distances, 0.005 + 0.05 * distances + 0.1 * np.abs(steps[:, 2])
     wheels = np.eye(3) / np.column_stack([slack, slack, turn_slack])[:, None] ** 2
-    return wheels + carried(
-        floored(np.array([view.evidence for view in views[1:]]), _STEP_FLOOR), -poses[:-1, 2]
-    )
+    scans = carried(floored(np.array([view.evidence for view in views[1:]]), _STEP_FLOOR), -poses[:-1, 2])
+    return floored(wheels + scans, doubts[:, None, None] ** 2 * _PER_DOUBT)
 
 
 def _network_of(building: Building) -> Network:
@@ -155,10 +161,10 @@ def _network_of(building: Building) -> Network:
             runs[-1] = range(runs[-1].start, track_id + 1)
         else:
             runs.append(range(track_id, track_id + 1))
-    network = Network(
-        tuple(Stretch.of(ids, track.poses[ids], building.archive[ids.start : ids.stop]) for ids in runs),
-        track.poses[[ids.start for ids in runs]],
+    stretches = tuple(
+        Stretch.of(ids, track.poses[ids], building.archive[ids.start : ids.stop]) for ids in runs
     )
+    network = Network(stretches, track.poses[[stretch.key for stretch in stretches]])
     ends = np.sort(network.owners[np.searchsorted(network.held, track.links)], axis=1)
     ends = np.unique(ends[ends[:, 0] != ends[:, 1]], axis=0)
     covariances = np.tile(STRETCH_SAMPLES * _TAUGHT, (len(ends), 1, 1))

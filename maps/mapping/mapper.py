@@ -59,10 +59,9 @@ class Mapper:
             self._places = result.places
             return
         self._network = result
-        newest = result.stretches[-1].ids
-        first = self._views[newest.start - len(self._before.track)]
-        self._networked = newest.stop - len(self._before.track)
-        self._drift = Pose(*result.poses[-1].tolist()).compose(first.pose.inverse())
+        newest, first_id = result.stretches[-1], len(self._before.track)
+        self._networked = newest.ids.stop - first_id
+        self._drift = result.pose(-1).compose(self._views[newest.key - first_id].pose.inverse())
 
     def draft(self) -> Callable[[], Building]:
         """A task that gives the map so far."""

@@ -15,6 +15,7 @@ from placecell.maps.matching.surfaces import merged, moved
 from placecell.maps.poses import carried, compose, relative
 
 STRETCH_SAMPLES = 10
+LONGEST_STRETCH = 4.0
 CELL = 0.1
 REACH = 12.0
 _LEVER = 10.0
@@ -23,7 +24,7 @@ _LEVER = 10.0
 
 @dataclass(frozen=True, eq=False)
 class Stretch:
-    """Consecutive samples, in the frame of the first."""
+    """Consecutive samples, in the frame of the middle one."""
 
     ids: range
     offsets: Floats
@@ -32,11 +33,14 @@ class Stretch:
 
     @staticmethod
     def of(ids: range, poses: Floats, samples: Archive) -> "Stretch":
-        offsets = relative(poses, poses[0])
+        offsets = relative(poses, poses[len(ids) // 2])
         surface = merged(gathered([fixtures(sample.surface) for sample in samples], offsets), CELL)[0]
-        return Stretch(
-            ids, offsets, samples, surface[np.hypot(*(surface[:, :2] - offsets[len(ids) // 2, :2]).T) < REACH]
-        )
+        return Stretch(ids, offsets, samples, surface[np.hypot(surface[:, 0], surface[:, 1]) < REACH])
+
+    @property
+    def key(self) -> int:
+        """The middle sample's track id."""
+        return self.ids[len(self.ids) // 2]
 
 
 def gathered(surfaces: list[Floats], poses: Floats) -> Floats:
@@ -46,7 +50,7 @@ def gathered(surfaces: list[Floats], poses: Floats) -> Floats:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Loop:
     """A match of a stretch against an older one."""
 
@@ -58,18 +62,23 @@ class Loop:
     """What is left of the doubt between the two, given this match."""
     weight: float
     """Its worth as evidence, where 1 is an ordinary clear match."""
+    needed: float
+    """How much evidence it takes to believe it."""
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     stretches: tuple[Stretch, ...] = ()
     poses: Floats = field(default_factory=lambda: np.empty((0, 3)))
-    edges: Edges = Edges()
+    edges: Edges = field(default_factory=Edges)
     covariances: Floats = field(default_factory=lambda: np.empty((0, 3, 3)))
     """Each edge's, in its first end's axes. Unlike the information it is never singular."""
-    loops: Edges = Edges()
+    loops: Edges = field(default_factory=Edges)
     """Those of the edges that are confirmed loops."""
     unconfirmed: tuple[Loop, ...] = ()
+
+    def pose(self, stretch: int) -> Pose:
+        return Pose(*self.poses[stretch].tolist())
 
     @property
     def held(self) -> Ints:

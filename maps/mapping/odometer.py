@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from placecell.drivers.types import Beam, Floats, Pose, Sweep
+from placecell.drivers.types import Beam, Floats, Pose, Sweep, wrap
 from placecell.maps.archive import Sample
 from placecell.maps.mapping.fixtures import fixtures
 from placecell.maps.mapping.mounts import Mounts
@@ -21,7 +21,7 @@ SAMPLE_DISTANCE = 0.3
 SAMPLE_TURN = 0.6
 MATCH_DISTANCE = 0.1
 MATCH_TURN = 0.1
-MOST_UNMATCHED = 10
+MOST_UNMATCHED = 4
 """Sweeps. Wheels that say nothing may be wrong too."""
 MOST_PASSED_OVER = 2
 MOST_CONFLICT = 0.2
@@ -62,7 +62,7 @@ class Odometer:
         self._usual_overlap = 0.0
         self._doubt = 0.0
         self._wheels, self._mounts = Wheels(), Mounts()
-        self._suspicious = False
+        self._suspicious = self._shaky = False
         self._sampled = start
         self._recent: deque[Floats] = deque(maxlen=RECENT_SAMPLES)
         self._target: Target | None = None
@@ -82,7 +82,7 @@ class Odometer:
             return None
         since = self.pose.relative_to(self._sampled)
         due = math.hypot(since.x, since.y) >= SAMPLE_DISTANCE or abs(since.theta) >= SAMPLE_TURN
-        return self._view(sweep, scan) if due else None
+        return self._view(sweep, scan) if due and not self._shaky else None
 
     def sample(self, sweep: Sweep) -> View:
         """A view from here, due or not."""
@@ -94,55 +94,62 @@ class Odometer:
         """False for a scan that is passed over, in the hope that the next will make sense."""
         if target := self._target:
             counted, scan = odometry.relative_to(self._matched_odometry), fixtures(scan)
-            step, gripped = self._wheels.corrected(counted), self._has_grip()
-            guess, distance = self._matched.compose(step), math.hypot(step.x, step.y)
-            slacks = 0.02 + 0.2 * distance, 0.02 + 0.1 * distance + 0.2 * abs(step.theta)
-            fit = self._best_fit(target, scan, step, slacks)
+            step = self._wheels.corrected(counted)
+            distance = math.hypot(step.x, step.y)
+            slack, turn_slack = 0.02 + 0.2 * distance, 0.02 + 0.1 * distance + 0.2 * abs(step.theta)
+            guess, fit, reversing = self._fit_step(target, scan, step, slack, turn_slack)
+            patient = patient and self._passed_over < MOST_PASSED_OVER and distance < SAMPLE_DISTANCE
+            if fit.overlap < 0.65 * self._usual_overlap:
+                fit = self._search(target, scan, guess, step) or fit
             baffled = self._is_baffled(target, scan, fit)
-            if (
-                baffled
-                and patient
-                and self._passed_over < MOST_PASSED_OVER
-                and distance < 2 * SAMPLE_DISTANCE
-            ):
+            shift = fit.pose.distance_to(guess)
+            surprised = shift > 2 * slack or abs(wrap(fit.pose.theta - guess.theta)) > 3 * turn_slack
+            if patient and baffled:
                 self._passed_over, self._suspicious = self._passed_over + 1, True
                 return False
+            had_grip = self._has_grip()
+            believable = fit.overlap * len(scan) >= FEWEST_POINTS and not (baffled and surprised)
+            self._fit, self.pose = (fit, fit.pose) if believable else (None, guess)
             self._usual_overlap += 0.3 * (fit.overlap - self._usual_overlap)
-            believable = not baffled or fit.pose.distance_to(guess) < 2 * slacks[0]
-            self._fit = fit if believable and fit.overlap * len(scan) >= FEWEST_POINTS else None
-            self.pose = fit.pose if self._fit else guess
-            surprise = self.pose.relative_to(guess)
-            shift = math.hypot(surprise.x, surprise.y)
-            self._suspicious = baffled or shift > 2 * slacks[0] or abs(surprise.theta) > 2 * slacks[1]
-            if gripped and self._has_grip():
+            self._suspicious = baffled or surprised or reversing
+            self._doubt += surprised * shift + baffled * SAMPLE_DISTANCE
+            if had_grip and self._has_grip():
                 self._wheels.learn(counted, self.pose.relative_to(self._matched))
-            self._doubt += self._suspicious * shift + baffled * SAMPLE_DISTANCE
+            self._shaky = surprised and fit.overlap < 0.8 * self._usual_overlap and not self._shaky
         self._matched, self._matched_odometry = self.pose, odometry
         self._unmatched = self._passed_over = 0
         return True
 
-    def _best_fit(self, target: Target, scan: Floats, step: Pose, slacks: tuple[float, float]) -> Match:
-        """Where the wheels say, unless the scan fits clearly better backwards or somewhere else."""
+    def _fit_step(
+        self, target: Target, scan: Floats, step: Pose, slack: float, turn_slack: float
+    ) -> tuple[Pose, Match, bool]:
+        """The guess, its fit, and whether it has the wheels counting reversing as driving forward."""
         guess = self._matched.compose(step)
-        fit = target.align(scan, guess, *slacks)
-        if not (self._suspicious or fit.overlap < 0.92 * self._usual_overlap):
-            return fit
-        rivals = [target.align(scan, self._matched.compose(Pose(-step.x, -step.y, step.theta)), *slacks)]
-        if self._passed_over or math.hypot(step.x, step.y) >= 2 * SAMPLE_DISTANCE:
-            radius, turn = min(0.6 + math.hypot(step.x, step.y), 3.0), 0.8 + abs(step.theta)
-            if self._is_baffled(target, scan, fit):
-                rivals += target.search(scan, guess, radius, turn, 2)
-        # Sliding back over known ground always overlaps more, so a rival has to win clearly.
-        rivals = [
-            rival
-            for rival in rivals
-            if rival.overlap
-            > max(fit.overlap + 0.04 + 0.2 * rival.pose.distance_to(fit.pose), 0.7 * self._usual_overlap)
-            and rival.grip > max(FIRM_GRIP / 2, fit.grip)
-            and conflict(scan, target.surface, rival.pose)
-            < min(conflict(scan, target.surface, fit.pose) + 0.01, MOST_CONFLICT / 2)
-        ]
-        return max([fit, *rivals], key=lambda each: each.overlap)
+        fit = target.align(scan, guess, slack, turn_slack)
+        if self._suspicious or fit.overlap < 0.92 * self._usual_overlap:
+            backwards = self._matched.compose(Pose(-step.x, -step.y, step.theta))
+            rival = target.align(scan, backwards, slack, turn_slack)
+            if rival.pose.distance_to(fit.pose) < 0.05:
+                better = rival.pose.distance_to(backwards) < fit.pose.distance_to(guess)
+            else:  # Sliding back over known ground always overlaps more, so it has to win clearly.
+                lead = rival.overlap - fit.overlap
+                if lead > 0 and rival.grip > FIRM_GRIP / 2:
+                    lead += conflict(scan, target.surface, fit.pose) - conflict(
+                        scan, target.surface, rival.pose
+                    )
+                better = rival.grip > FIRM_GRIP / 2 and lead > 0.05
+            if better:
+                return backwards, rival, True
+        return guess, fit, False
+
+    def _search(self, target: Target, scan: Floats, guess: Pose, step: Pose) -> Match | None:
+        """A fit well away from where the wheels say, if it is beyond doubt."""
+        radius, turn = min(0.6 + math.hypot(step.x, step.y), 3.0), 0.8 + abs(step.theta)
+        for fit in target.search(scan, guess, radius, turn, 2)[:1]:
+            clear = fit.overlap > 0.85 * self._usual_overlap and fit.grip > FIRM_GRIP
+            if clear and conflict(scan, target.surface, fit.pose) < MOST_CONFLICT / 2:
+                return fit
+        return None
 
     def _has_grip(self) -> bool:
         return self._fit is not None and self._fit.grip > FIRM_GRIP and not self._suspicious

@@ -1,0 +1,153 @@
+"""Whether the newest stretch really lies on an older pass, and nowhere else that the doubt allows."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from placecell.drivers.types import Floats, Pose, wrap
+from placecell.maps.mapping.graph import MATCH_FLOOR, floored, open_along
+from placecell.maps.mapping.network import Loop, Network, Stretch, gathered
+from placecell.maps.mapping.proposals import NEARBY, SIGMAS, WIDEST_SEARCH, Proposal, proposals, radius_of
+from placecell.maps.matching.matcher import Match, Target, same_pose
+from placecell.maps.matching.sight import horizon_of, witness
+from placecell.maps.matching.surfaces import merged
+from placecell.maps.poses import apart, carried
+
+SURE = 0.8
+"""A search radius too small to hold a look-alike."""
+LEAST_OVERLAP = 0.35
+MOST_CONFLICT = 0.1
+LEAST_GRIP = 2.0
+_FEWEST_POINTS = 20
+_SLIP = np.diag([0.7, 0.7, 0.1]) ** 2
+"""The covariance of a slip that the odometer did not notice."""
+DEBUG = None
+
+
+class _Candidate(NamedTuple):
+    older: int
+    fit: Match
+    conflict: float
+    surprise: float
+    """Its squared distance from the expected pose, in standard deviations."""
+
+    @property
+    def credit(self) -> float:
+        """Overlap soon stops counting: a look-alike in the middle of old ground has more than the truth at its edge."""
+        return min(self.fit.overlap, 0.5) + self.fit.overlap / 5 - 3 * self.conflict - self.surprise / 60
+
+
+def find_loop(network: Network, older: int, covariance: Floats) -> Loop | None:
+    """`covariance` is that of the newest stretch's pose, relative to the pass of `older`."""
+    scan = merged(network.stretches[-1].surface, 0.2)[0]
+    if len(scan) < _FEWEST_POINTS:
+        return None
+    candidates = _candidates(network, scan, older, covariance)
+    # Two passes that should be on the same ground, and yet see through each other's walls.
+    slipped = (
+        radius_of(covariance) < WIDEST_SEARCH
+        and network.pose(older).distance_to(network.pose(-1)) < NEARBY / 2
+        and all(it.conflict > 1.5 * MOST_CONFLICT for it in candidates)
+    )
+    if slipped:
+        covariance = covariance + _SLIP
+        candidates = _candidates(network, scan, older, covariance)
+    candidates = [it for it in candidates if it.fit.overlap > LEAST_OVERLAP / 2]
+    best = max(candidates, key=lambda it: it.credit, default=None)
+    if best is None or best.fit.overlap < LEAST_OVERLAP or best.conflict > MOST_CONFLICT:
+        return None
+    fit, information = best.fit, best.fit.information
+    rivals = [
+        it.fit.pose
+        for it in candidates
+        if it.credit > best.credit - 0.1 and not same_pose(it.fit.pose, fit.pose)
+    ]
+    if rivals or fit.grip < LEAST_GRIP:
+        if not _same_corridor(fit, rivals, covariance):
+            return None
+        information, weight, needed = open_along(information, fit.weak_direction), 0.0, 0.0
+    else:
+        weight = min(fit.grip / 6, 1.0) * min((fit.overlap - 3 * best.conflict) / 0.5, 1.5)
+        shift = fit.pose.distance_to(network.pose(-1))
+        needed = 0.0 if radius_of(covariance) < SURE else min(0.5 + shift, 2.0) + best.surprise / 4 + slipped
+    information, back = floored(information), -network.poses[best.older, 2]
+    left_over = np.linalg.inv(information + np.linalg.inv(covariance))
+    step = fit.pose.relative_to(network.pose(best.older))
+    return Loop(
+        best.older,
+        len(network.poses) - 1,
+        step,
+        carried(information, back),
+        carried(left_over, back),
+        weight,
+        needed,
+    )
+
+
+def _same_corridor(fit: Match, rivals: list[Pose], covariance: Floats) -> bool:
+    """Whether a match that is unsure along its weak direction can still be trusted across it."""
+    along = fit.pose._replace(theta=fit.weak_direction)
+    across = carried(covariance, -np.array(along.theta))[1, 1]
+    return SIGMAS * math.sqrt(across) < 2 * SURE and all(
+        same_pose(rival, along.compose(Pose(rival.relative_to(along).x))._replace(theta=fit.pose.theta))
+        for rival in rivals
+    )
+
+
+def _candidates(network: Network, scan: Floats, older: int, covariance: Floats) -> list[_Candidate]:
+    expected, inverse = network.pose(-1), np.linalg.inv(covariance + 9 * MATCH_FLOOR)
+    candidates: list[_Candidate] = []
+    for proposal in proposals(network, older, covariance):
+        around = [
+            index
+            for index in range(max(proposal.older - 1, 0), proposal.older + 2)
+            if apart(network.poses[index], network.poses[proposal.older]) < 2 * NEARBY
+        ]
+        target = Target(
+            gathered([network.stretches[index].surface for index in around], network.poses[around])
+        )
+        for fit in _fits(target, scan, proposal, expected):
+            error = np.array(
+                [fit.pose.x - expected.x, fit.pose.y - expected.y, wrap(fit.pose.theta - expected.theta)]
+            )
+            surprise = float(error @ inverse @ error)
+            if surprise < SIGMAS**2 and not any(
+                fit.overlap <= it.fit.overlap + 0.02 and fit.pose.distance_to(it.fit.pose) < 0.05
+                for it in candidates
+            ):
+                candidates.append(
+                    _Candidate(proposal.older, fit, _conflict(network, around, target, fit.pose), surprise)
+                )
+                if DEBUG:
+                    DEBUG("fit", network, proposal, fit, surprise, candidates[-1].conflict)
+    return candidates
+
+
+def _fits(target: Target, scan: Floats, proposal: Proposal, expected: Pose) -> list[Match]:
+    fits = [target.align(scan, expected, 0.15, 0.03)] if proposal.guess == expected else []
+    if proposal.radius > 0.35:
+        for fit in target.search(scan, proposal.guess, proposal.radius, proposal.turn):
+            if fit.grip < LEAST_GRIP:  # Along a bare corridor, stay where the graph expects.
+                along = fit.pose._replace(theta=fit.weak_direction)
+                guess = along.compose(Pose(expected.relative_to(along).x))._replace(theta=fit.pose.theta)
+                fit = target.align(scan, guess, 0.05, 0.02)
+            fits.append(fit)
+    return fits
+
+
+def _conflict(network: Network, around: list[int], target: Target, pose: Pose) -> float:
+    """The larger share that either pass sees through of what the other saw."""
+    newest = network.stretches[-1]
+    olders = [(network.stretches[index], network.pose(index).relative_to(pose)) for index in around]
+    return max(_seen_through([(newest, pose)], target.surface, 3), _seen_through(olders, newest.surface, 5))
+
+
+def _seen_through(observers: list[tuple[Stretch, Pose]], surface: Floats, every: int) -> float:
+    tally = np.zeros((len(surface), 2), np.int64)
+    for stretch, pose in observers:
+        for sample, offset in zip(stretch.samples[::every], stretch.offsets[::every].tolist(), strict=True):
+            witness(horizon_of(sample.surface), surface, *pose.compose(Pose(*offset)).inverse(), tally)
+    return int(np.count_nonzero(tally[:, 1] > tally[:, 0])) / max(
+        int(np.count_nonzero(tally[:, 0] + tally[:, 1])), 2 * _FEWEST_POINTS
+    )
