@@ -204,7 +204,7 @@ class Stall(Incident, tag="stall", frozen=True):
 class RunAway(Incident, tag="run_away", frozen=True):
     """The wheels go at `speed`, whatever speed but zero they are told."""
 
-    speed: Speed = 1.5
+    speed: Speed = -0.5
     seconds: Seconds = 5.0
 
     def strike(self, hardware: Hardware) -> None:

@@ -76,7 +76,8 @@ class Rig:
         self._boots += 1
         self.robot = Robot(self.settings, self.stored, f"rig{self._boots}", self.now, EPOCH + self.now)
         self.hung = False
-        """While set, the core takes no events. The base's process lives on."""
+        """While set, events wait for the core. The base's process lives on."""
+        self._unheard: deque[CoreEvent] = deque()
         self._link = ArcosLink(self.settings.base)
         self._compass = self.settings.compass and CompassReader(self.settings.compass, self.hardware.open_bus)
         self._open: set[str] = set()
@@ -90,10 +91,11 @@ class Rig:
         self._mind_plugs()
         while True:
             due, port = min((device.next_due, port) for port, device in devices.items())
-            if min(due, self._link.next_due) > end:
+            link_due = self._link.next_due
+            if min(due, link_due) > end:
                 break
-            self.hardware.now = max(self.now, min(due, self._link.next_due))
-            if self._link.next_due < due:
+            self.hardware.now = max(self.now, min(due, link_due))
+            if link_due < due:
                 self._carry_out(self._link.tick(self.now))
             elif (data := devices[port].advance(self.now)) and port in self._open:
                 if port == "base":
@@ -104,7 +106,7 @@ class Rig:
         if self._compass and not self.hardware.bus.blocked:
             for event in self._compass.poll(self.hardware.clock):
                 self.step(event)
-        while self._work and self._work[0].time <= end and not self.hung:
+        while self._work and self._work[0].time <= end:
             self.step(msgspec.structs.replace(self._work.popleft(), time=end))
         self.step(Tick(end, EPOCH + end))
         for watch in self.watchers:
@@ -146,8 +148,9 @@ class Rig:
         self.ask(protocol.Drive(boot="", expires=0, speed=speed, turn_rate=turn_rate))
 
     def step(self, event: CoreEvent) -> None:
-        if not self.hung:
-            effects = self.robot.step(event)
+        self._unheard.append(event)
+        while self._unheard and not self.hung:
+            effects = self.robot.step(event := self._unheard.popleft())
             for listen in self.listeners:
                 listen(event, effects)
             self._carry_out(effects)

@@ -21,6 +21,7 @@ from placecell.daemon.protocol import JobState, Refusal
 from placecell.daemon.settings import Settings
 from placecell.daemon.shell.transcript import Step
 from placecell.drivers.errors import PlacecellError
+from placecell.drivers.logs.recording import Opening
 from placecell.drivers.types import STILL, Pose
 from placecell.hil.hardware import RIG_SETTINGS
 from placecell.hil.incidents import Degrees, Event, Incident, Metres, Seconds, Share
@@ -204,7 +205,8 @@ def _in_map(
 class _Play:
     def __init__(self, scenario: Scenario, trial: Trial) -> None:
         self._scenario, self._trial, self._rig = scenario, trial, trial.rig
-        self._replay = Replay(trial.rig.now, exact=True)
+        self._replay = Replay(Opening("", "scenario", None, trial.rig.now, 0.0), exact=True)
+        self._start = trial.rig.now
         self._waiting: deque[Event] = deque(scenario.event)
         self._happened: list[tuple[float, Event]] = []
         self._arrivals: set[int] = set()
@@ -216,7 +218,7 @@ class _Play:
         contacts_before = len(body.contacts)
         rig.listeners.append(self._hear)
         busy_until = 0.0
-        while (seconds := rig.now - replay.start) < min(self._scenario.seconds, busy_until + AFTERMATH):
+        while (seconds := rig.now - self._start) < min(self._scenario.seconds, busy_until + AFTERMATH):
             rig.hung = rig.now < self._wakes_at
             previous = self._happened[-1][0] if self._happened else 0.0
             if self._waiting and self._waiting[0].due(seconds, previous, body.twist.speed):
@@ -231,7 +233,7 @@ class _Play:
                 busy_until = max(busy_until, seconds)
             rig.cycle()
         rig.listeners.remove(self._hear)
-        replay.seconds = rig.now - replay.start
+        replay.seconds = rig.now - self._start
         return Verdict(self._unmet + self._judge(contacts_before), replay, self._trial)
 
     def _hear(self, event: CoreEvent, effects: Sequence[Effect]) -> None:
@@ -272,13 +274,13 @@ class _Play:
             unmet.append(f"The event {_name(self._waiting[0])} never came due.")
         for seconds, event in self._happened:
             if event.stops_within is not None:
-                rows = trial.truth.rows(replay.start + seconds, replay.start + seconds + event.stops_within)
+                rows = trial.truth.rows(self._start + seconds, self._start + seconds + event.stops_within)
                 if not any(tuple(twist) == STILL for twist in rows[:, [SPEED, TURN_RATE]].tolist()):
                     unmet.append(
                         f"It should stand within {event.stops_within:g} s of {_name(event)}, but did not."
                     )
         if len(contacts := trial.world.body.contacts[contacts_before:]) > outcome.contacts:
-            unmet += [f"It touched {each.object} at {each.time - replay.start:.1f} s." for each in contacts]
+            unmet += [f"It touched {each.object} at {each.time - self._start:.1f} s." for each in contacts]
         arrived = sum(trial.rig.jobs[job].state is JobState.DONE for job in self._arrivals)
         if outcome.arrived not in (None, arrived):
             unmet.append(f"{outcome.arrived} jobs should arrive, but {arrived} did.")

@@ -91,9 +91,9 @@ class Stand:
                     hardware.serial[port].receive(now, data)
                 for port, device in hardware.serial.items():
                     if device.next_due <= now and (data := device.advance(now)):
-                        self._cables.write(port, data)
                         if port == "laser0":
                             self.scans_written.append(time.monotonic())
+                        self._cables.write(port, data)
                 if now >= next_step:
                     next_step = max(next_step + STEP, now)
                     hardware.world.step(now)

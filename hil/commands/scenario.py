@@ -44,7 +44,7 @@ def run(file: Path, /, *, picture: Path | None = None, json: Json = False) -> in
         Draw what happened into this PNG.
     """
     verdict = run_file(file)
-    start = verdict.replay.start
+    start = verdict.replay.opening.time
     story = [(round(time - start, 1), text) for time, text in verdict.trial.rig.log if time >= start]
     if picture:
         draw(verdict.trial, picture, start)

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from random import Random
 from typing import NamedTuple
 
 import numpy as np
@@ -20,13 +21,10 @@ DRIFT = math.radians(1)
 """Per metre."""
 SLIP = 0.004
 """The random error in each reading's distance and turn, per square root of a metre or radian."""
+STALL_MEMORY = 0.2
 CLEAR = 0.02
 """A contact is over once the gap is this wide again."""
 
-SONAR_CONE = np.radians(np.linspace(-15, 15, 7))
-SONAR_REACH = 4.9
-SONAR_LEAST_FACING = math.cos(math.radians(55))
-"""Sound that strikes more obliquely is reflected away."""
 SONAR_LOSS = 0.05
 
 
@@ -47,10 +45,10 @@ class Body:
         self.metres = 0.0
         self.contacts: list[Contact] = []
         self.battery = Battery()
-        self._scene, self._random = scene, random
+        self._scene, self._random = scene, Random(int(random.integers(2**63)))  # Quicker for single draws.
         self._time = 0.0
         self._wanted, self._ramps = STILL, Ramps()
-        self._touching = self._blocked = False
+        self._touching, self._blocked_at = False, -math.inf
         self._past = deque([(0.0, pose)], maxlen=64)
         self._odometry, self._slipped_at = Pose(), (0.0, 0.0)
         self._radians = 0.0
@@ -66,7 +64,7 @@ class Body:
         self.advance(now)
         metres, radians = self.metres - self._slipped_at[0], self._radians - self._slipped_at[1]
         if metres or radians:
-            ahead, turn = (SLIP * self._random.standard_normal(2)).tolist()
+            ahead, turn = self._random.gauss(0, SLIP), self._random.gauss(0, SLIP)
             slip = Pose(ahead * math.sqrt(metres), 0.0, turn * math.sqrt(metres + radians))
             self._odometry, self._slipped_at = self._odometry.compose(slip), (self.metres, self._radians)
         front = rear = False
@@ -75,18 +73,15 @@ class Body:
             rear = self._scene.gap(footprint(self.pose, CLEAR - POWERBOT.rear, POWERBOT.rear + CLEAR)) < 0
         measured = Twist(self.twist.speed * self._scale, self.twist.turn_rate * self._turn_scale)
         volts = self.battery.volts(abs(self.twist.speed))
-        return BodyState(self._odometry, measured, front, rear, self._blocked, volts, self.battery.plugged_in)
+        stalled = now - self._blocked_at < STALL_MEMORY
+        return BodyState(self._odometry, measured, front, rear, stalled, volts, self.battery.plugged_in)
 
     def ping(self, now: float, mount: Pose, /) -> float:
         self.advance(now)
         if self._random.random() < SONAR_LOSS:
             return math.inf
-        disc = self.pose.compose(mount)
-        rays = zip(*self._scene.cast(disc, disc, SONAR_CONE, SONAR_REACH, sonar=True).tolist(), strict=True)
-        nearest: float = min((far for far, facing in rays if facing > SONAR_LEAST_FACING), default=math.inf)
-        return max(
-            0.02, nearest * (1 + 0.01 * self._random.standard_normal()) + self._random.uniform(-0.01, 0.01)
-        )
+        nearest = self._scene.echo(self.pose.compose(mount))
+        return max(0.02, nearest * self._random.gauss(1, 0.01) + self._random.uniform(-0.01, 0.01))
 
     def place(self, pose: Pose) -> None:
         """Carry or shove the robot, without its encoders noticing."""
@@ -113,7 +108,7 @@ class Body:
         while self._time < now:
             resting = self.twist == STILL == self._wanted
             until = now if resting else min(now, self._time + LONGEST_STEP)
-            seconds, metres, self._blocked = until - self._time, self.metres, False
+            seconds, metres = until - self._time, self.metres
             if not resting:
                 self._move(seconds)
             self.battery.pass_time(seconds, self.metres - metres)
@@ -130,7 +125,7 @@ class Body:
         ahead, turn = (before.speed + speed) / 2 * seconds, (before.turn_rate + turn_rate) / 2 * seconds
         pose = _rolled(self.pose, ahead, turn)
         if self._runs_into_something(pose):
-            self.twist, self._blocked = STILL, True
+            self.twist, self._blocked_at = STILL, self._time
             return
         self.pose, self.twist = pose, Twist(speed, turn_rate)
         self.metres += abs(ahead)

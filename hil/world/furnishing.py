@@ -50,7 +50,7 @@ class Furnisher:
         return moved
 
     def _stand(self, thing: Thing, beside: np.ndarray, robot: Pose | None = None) -> bool:
-        for _ in range(30):
+        for _ in range(100):
             there = Pose(*self._line[self._random.choice(beside)].tolist())
             aside = self._random.uniform(0.5, 2.0) + thing.width / 2
             offset = Pose(0.0, aside * float(self._random.choice((-1, 1))), self._random.normal(0, 0.15))

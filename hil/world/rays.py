@@ -12,6 +12,7 @@ from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Bools, Floats, Octets
 
 MISSED = 1e9
+SCENERY = "u1[:, :, ::1], i1[:, :, ::1], f8, f8[:, ::1], f8[:, ::1]"
 
 
 def free_squares(solid: Bools) -> Octets:
@@ -86,7 +87,7 @@ def _to_disc(discs: Floats, k: int, x: float, y: float, dx: float, dy: float) ->
     return max(0.0, ahead - half_chord), half_chord / discs[k, 2]
 
 
-@kernel("void(u1[:, :, ::1], i1[:, :, ::1], f8, f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[::1], f8, f8[:, ::1])")
+@kernel(f"void({SCENERY}, f8[:, ::1], f8[::1], f8, f8[:, ::1])")
 def cast(
     leaps: Octets,
     normals: NDArray[np.int8],
@@ -115,13 +116,14 @@ def cast(
         )
         found[0, i] = MISSED if cells == MISSED else cells * resolution
     for k in range(len(boxes)):
-        if math.hypot(boxes[k, 0] - ends[0, 0], boxes[k, 1] - ends[0, 1]) < reach + boxes[k, 4] + boxes[k, 5]:
+        size = max(boxes[k, 4], boxes[k, 5])
+        if max(abs(boxes[k, 0] - ends[0, 0]), abs(boxes[k, 1] - ends[0, 1])) < reach + 2 * size:
             for i in range(count):
                 distance, facing = _to_box(boxes, k, rays[i, 0], rays[i, 1], rays[i, 2], rays[i, 3])
                 if distance < min(found[0, i], reach):
                     found[0, i], found[1, i] = distance, facing
     for k in range(len(discs)):
-        if math.hypot(discs[k, 0] - ends[0, 0], discs[k, 1] - ends[0, 1]) < reach + discs[k, 2]:
+        if max(abs(discs[k, 0] - ends[0, 0]), abs(discs[k, 1] - ends[0, 1])) < reach + discs[k, 2]:
             for i in range(count):
                 distance, facing = _to_disc(discs, k, rays[i, 0], rays[i, 1], rays[i, 2], rays[i, 3])
                 if distance < min(found[0, i], reach):

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from placecell.drivers.types import Floats, Pose
+from placecell.drivers.types import Floats, Pose, wrap
+from placecell.hil.world.echoes import sonar_range
 from placecell.hil.world.floor import Floor
 from placecell.hil.world.gaps import Box, gap_to_boxes, gap_to_cells, gap_to_discs
 from placecell.hil.world.people import People
@@ -45,17 +46,16 @@ class Scene:
         gaps.append((gap_to_discs(box, self.people.bodies), "person"))
         return min(gaps)[1]
 
-    def cast(self, start: Pose, end: Pose, angles: Floats, reach: float, sonar: bool = False) -> Floats:
-        """(2, n): the ranges and incidences of a fan whose origin moves from `start` to `end`."""
-        floor, found = self.floor, np.empty((2, len(angles)))
-        ends = np.array(
-            (start, (end.x, end.y, start.theta + math.remainder(end.theta - start.theta, math.tau)))
-        )
-        boxes = self.boxes if sonar else self._visible
-        cast(
-            floor.leaps, floor.normals, floor.resolution, boxes, self.people.legs, ends, angles, reach, found
-        )
+    def cast(self, start: Pose, end: Pose, angles: Floats, reach: float) -> Floats:
+        """(2, n): the ranges and incidences of a fan of light whose origin moves from `start` to `end`."""
+        floor, legs, found = self.floor, self.people.legs, np.empty((2, len(angles)))
+        ends = np.array((*start, end.x, end.y, start.theta + wrap(end.theta - start.theta))).reshape(2, 3)
+        cast(floor.leaps, floor.normals, floor.resolution, self._visible, legs, ends, angles, reach, found)
         return found
+
+    def echo(self, disc: Pose) -> float:
+        floor = self.floor
+        return sonar_range(floor.leaps, floor.normals, floor.resolution, self.boxes, self.people.legs, *disc)
 
     def _restack(self) -> None:
         self.boxes = stack(thing.box for thing in self.things)

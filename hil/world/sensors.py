@@ -7,16 +7,14 @@ import numpy as np
 from placecell.drivers.settings import LaserSettings
 from placecell.drivers.types import Floats, Ints, Pose
 from placecell.hil.world.body import Body
+from placecell.hil.world.echoes import LASER_REACH, laser_readings
 from placecell.hil.world.scene import Scene
 
-REACH = 5.6
-LEAST_RANGE = 0.02
 HAND_RANGE = 0.15
 MOUNT_OFFSET, MOUNT_TWIST = 0.01, math.radians(0.5)
-SQUARE_LOSS, GLANCING_LOSS = 0.04, 0.9
-"""The chance of no echo from a surface met square on, and what a grazing one adds: a tenth overall."""
 
 HORIZONTAL_FIELD, VERTICAL_FIELD = 20.0, -44.0
+WAVES = 16
 BIAS_SCALE = 0.4
 """Metres over which the building's bias changes."""
 
@@ -37,15 +35,12 @@ class Laser:
         end = self._body.pose_at(start_time + beam_period * (len(angles) - 1)).compose(self.mount)
         start = self._body.pose_at(start_time).compose(self.mount)
         angles = -angles if self.upside_down else angles
-        ranges, facing = self._scene.cast(start, end, angles, REACH)
+        found, count = self._scene.cast(start, end, angles, LASER_REACH), len(angles)
         if start_time < self.waved_at_until:
             hand = abs(angles - 0.8 * math.cos(math.pi * start_time)) < 0.3
-            ranges[hand], facing[hand] = HAND_RANGE, 1.0
-        ranges += np.clip(ranges, 1, REACH) * self._random.normal(0, 0.01, len(angles))
-        slant = 1 - facing
-        echoed = self._random.random(len(angles)) > SQUARE_LOSS + GLANCING_LOSS * slant * slant * slant
-        echoed &= (ranges <= REACH) & (ranges >= LEAST_RANGE)
-        millimetres: Ints = (ranges * echoed * 1000 + 0.5).astype(np.int64)
+            found[0, hand], found[1, hand] = HAND_RANGE, 1.0
+        millimetres = np.empty(count, np.int64)
+        laser_readings(found, self._random.standard_normal(count), self._random.random(count), millimetres)
         return millimetres
 
 
@@ -55,14 +50,14 @@ class Magnetism:
     def __init__(self, body: Body, random: np.random.Generator) -> None:
         self._body, self._random = body, random
         self._north = random.uniform(0, math.tau)
-        self._waves = random.normal(0, 1 / BIAS_SCALE, (24, 2))
-        self._phases = random.uniform(0, math.tau, 24)
+        phases = random.uniform(0, math.tau, (WAVES, 1))
+        self._waves = np.hstack([random.normal(0, 1 / BIAS_SCALE, (WAVES, 2)), phases]).tolist()
         self._hard_iron = complex(*random.normal(0, 2, 2))
         self._soft_iron = complex(*random.normal(0, 0.04, 2))
 
     def bias(self, x: float, y: float) -> float:
         """A normal field, stretched to what was measured indoors: median 14°, RMS 32°, 95% within 69°."""
-        normal = float(np.cos(self._waves @ (x, y) + self._phases).sum()) * math.sqrt(2 / len(self._phases))
+        normal = sum([math.cos(a * x + b * y + phase) for a, b, phase in self._waves]) * math.sqrt(2 / WAVES)
         return math.copysign(math.radians(25.2) * abs(normal) ** 1.5, normal)
 
     def __call__(self, now: float, /) -> tuple[float, float, float]:

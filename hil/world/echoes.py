@@ -1,0 +1,53 @@
+"""What is left of true ranges once a laser or a sonar disc has measured them."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from placecell.drivers.compiled import kernel
+from placecell.drivers.types import Floats, Ints, Octets
+from placecell.hil.world.rays import SCENERY, cast
+
+LASER_NEAREST, LASER_REACH = 0.02, 5.6
+SQUARE_LOSS, GLANCING_LOSS = 0.04, 0.9
+"""The chance of no echo from a surface met square on, and what a grazing one adds: over a tenth in all."""
+
+SONAR_REACH = 4.9
+SONAR_CONE = np.radians(np.linspace(-15, 15, 7))
+SONAR_LEAST_FACING = math.cos(math.radians(55))
+"""Sound that strikes more obliquely is reflected away."""
+
+
+@kernel("void(f8[:, ::1], f8[::1], f8[::1], i8[::1])")
+def laser_readings(found: Floats, normal: Floats, uniform: Floats, millimetres: Ints) -> None:
+    """Noise of 10 mm or 1%, and code 0 for a lost echo or anything out of reach."""
+    for i in range(len(millimetres)):
+        distance = found[0, i] + 0.01 * min(max(found[0, i], 1.0), LASER_REACH) * normal[i]
+        echoed = uniform[i] > SQUARE_LOSS + GLANCING_LOSS * (1 - found[1, i]) ** 2
+        millimetres[i] = (
+            int(distance * 1000 + 0.5) if echoed and LASER_NEAREST <= distance <= LASER_REACH else 0
+        )
+
+
+@kernel(f"f8({SCENERY}, f8, f8, f8)")
+def sonar_range(
+    leaps: Octets,
+    normals: NDArray[np.int8],
+    resolution: float,
+    boxes: Floats,
+    discs: Floats,
+    x: float,
+    y: float,
+    theta: float,
+) -> float:
+    """The nearest echo in the cone, or infinity."""
+    ends, found = np.empty((2, 3)), np.empty((2, len(SONAR_CONE)))
+    for end in range(2):
+        ends[end, 0], ends[end, 1], ends[end, 2] = x, y, theta
+    cast(leaps, normals, resolution, boxes, discs, ends, SONAR_CONE.copy(), SONAR_REACH, found)
+    nearest = math.inf
+    for i in range(len(SONAR_CONE)):
+        if found[1, i] > SONAR_LEAST_FACING:
+            nearest = min(nearest, found[0, i])
+    return nearest

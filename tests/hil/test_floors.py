@@ -1,0 +1,95 @@
+import math
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.types import Pose
+from placecell.hil.world.plans import carve, load_floor
+from placecell.hil.world.tour import Stop, in_rooms, pick_tour, plan_tour
+
+YAML = "image: plan.{}\nresolution: {}\norigin: [10, 20, {}]\nnegate: {}\nfree_thresh: 0.25\n"
+
+
+def write(folder, suffix="pgm", mode="L", resolution=0.05, yaw=0, negate=0, encoding="utf-8", newline="\n"):
+    """Unknown all round, and a free room with one solid cell at column 30, row 25 from the bottom."""
+    shades = np.full((60, 80), 205, np.uint8)
+    shades[10:40, 20:70] = 254
+    shades[59 - 25, 30] = 0
+    shades = np.where(shades == 205, 128, 255 - shades).astype(np.uint8) if negate else shades
+    image = (
+        Image.fromarray(shades * np.uint16(257)) if mode == "I;16" else Image.fromarray(shades).convert(mode)
+    )
+    image.save(folder / f"plan.{suffix}")
+    (folder / "plan.yaml").write_text(YAML.format(suffix, resolution, yaw, negate), encoding, newline=newline)
+    return folder / "plan.yaml"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        {},
+        {"suffix": "png", "mode": "RGB"},
+        {"suffix": "png", "mode": "P"},
+        {"suffix": "png", "mode": "I;16"},
+        {"negate": 1},
+        {"encoding": "utf-8-sig", "newline": "\r\n"},
+        {"yaw": 3.14},
+        {"resolution": 0.1},
+    ],
+    ids=str,
+)
+def test_a_map_servers_floor_lands_where_its_yaml_says(tmp_path, saved):
+    floor, cell = load_floor(write(tmp_path, **saved)), saved.get("resolution", 0.05)
+    origin = Pose(10, 20, saved.get("yaw", 0))
+
+    def solid_at(column, row):
+        x, y, _ = origin.compose(Pose((column + 0.4) * cell, (row + 0.4) * cell)).relative_to(floor.origin)
+        return floor.solid[math.floor(y / floor.resolution), math.floor(x / floor.resolution)]
+
+    assert solid_at(30, 25) and solid_at(19, 25) and not solid_at(31, 25) and not solid_at(30, 24)
+    assert (~floor.solid).sum() * floor.resolution**2 == pytest.approx((30 * 50 - 1) * cell**2)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "map-server YAML"),
+        ("image: [", "map-server YAML"),
+        ("image: gone.pgm\nresolution: 0.05", "gone.pgm"),
+        ("image: plan.yaml\nresolution: 0.05", "cannot identify"),
+        ("image: plan.pgm\nresolution: 0", "resolution"),
+        ("image: plan.pgm\nresolution: 0.05\norigin: [.nan, 0, 0]", "origin"),
+        ("image: plan.pgm\nresolution: 0.05\nfree_thresh: 0", "no free cell"),
+    ],
+)
+def test_a_bad_floor_is_refused_with_the_cause(tmp_path, text, words):
+    write(tmp_path).write_text(text)
+    with pytest.raises(PlacecellError, match=words):
+        load_floor(tmp_path / "plan.yaml")
+
+
+def test_a_floor_too_small_for_its_stations_says_so():
+    with pytest.raises(PlacecellError, match="no room for 8 stations"):
+        pick_tour(carve("cupboard", [(0.2, 0.2, 2, 2)]), 8, np.random.default_rng(0))
+
+
+def test_a_route_takes_a_gap_of_090_but_not_of_085():
+    def tour(gap):
+        floor = carve("two rooms", [(0.2, 0.2, 3, 3), (3.2, 1.2, 0.15, gap), (3.35, 0.2, 3, 3)])
+        return plan_tour(
+            floor, [Stop("a", Pose(1.5, 1.2)), Stop("b", Pose(5, 2.2))], np.random.default_rng(0)
+        )
+
+    assert tour(0.9).metres > 7
+    with pytest.raises(PlacecellError, match="cannot reach"):
+        tour(0.85)
+
+
+@pytest.mark.trial
+@pytest.mark.parametrize("seed", range(6))
+def test_generated_floors_get_half_of_their_stations_in_rooms(seed):
+    floor = load_floor(f"generated:{seed}")
+    stops = pick_tour(floor, 8, np.random.default_rng(seed)).stops
+    assert in_rooms(floor, np.array([stop.pose[:2] for stop in stops if stop.name])).sum() == 4

@@ -1,0 +1,159 @@
+"""Two drives of a real URG-04LX on the Mines ParisTech rover, as bytes into the running daemon."""
+
+import json
+import math
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+import zmq
+from scipy.spatial import cKDTree
+
+from placecell.daemon.client import Client
+from placecell.daemon.settings import Settings
+from placecell.daemon.settings_file import write_settings
+from placecell.daemon.shell.layout import MAP_FILE
+from placecell.drivers.settings import BaseSettings, LaserSettings
+from placecell.drivers.types import Pose, Twist
+from placecell.hil.cables import Cables
+from placecell.hil.emulators.base import BaseEmulator
+from placecell.hil.emulators.laser import MOTOR_ERROR, LaserEmulator
+from placecell.hil.emulators.senses import BodyState
+from placecell.hil.stand import free_ports, running_daemon
+from placecell.maps.store import read_map
+
+pytestmark = pytest.mark.trial
+LASER_X, PERIOD = 0.145, 0.1 * MOTOR_ERROR
+LAG = 0.16
+"""A line's scan is this much older than its encoder counts. The log does not say so: it was fitted."""
+ANGLES = (np.arange(44, 726) - 384) * math.tau / 1024
+
+
+class Rover:
+    """Stands at the log's first line until `rolling`, then gives one line for each turn of the laser."""
+
+    def __init__(self, path):
+        lines = np.loadtxt(path)
+        self.ranges = lines[:, 24:706].astype(np.int64)
+        left, right = np.diff(lines[:, 2:4], axis=0, prepend=lines[:1, 2:4]).T * math.tau * 0.077 / 2000
+        ahead, turn = (left + right) / 2, (right - left) / 0.33
+        position = (ahead * np.exp(1j * (turn.cumsum() - turn / 2))).cumsum()
+        self.odometry = np.column_stack([position.real, position.imag, turn.cumsum()])
+        self.states = np.column_stack([self.odometry, ahead / PERIOD, turn / PERIOD])
+        self.rolling, self.began, self.sent = False, math.inf, 0
+
+    def __call__(self, start_time, beam_period, angles):
+        if self.rolling:
+            self.began, self.sent = min(self.began, start_time + 341 * beam_period + LAG), self.sent + 1
+        return self.ranges[max(0, self.sent - 1)]
+
+    def sense(self, now):
+        line = max(0.0, (now - self.began) / PERIOD)
+        state = [float(np.interp(line, np.arange(len(column)), column)) for column in self.states.T]
+        return BodyState(Pose(*state[:3]), Twist(*state[3:]))
+
+    def drive(self, now, twist, ramps):
+        assert twist == (0, 0)
+
+    def ping(self, now, mount):
+        return math.inf
+
+    def hits(self, poses, lines_before=0.0):
+        """`poses` has one for each line. Each beam left so many lines before its own line's pose."""
+        lines = np.arange(len(poses))
+        x, y, theta = (np.interp(lines[:, None] - lines_before, lines, column) for column in poses.T)
+        points = self.ranges / 1000 * np.exp(1j * ANGLES) + LASER_X
+        return (points * np.exp(1j * theta) + x + 1j * y)[self.ranges >= 20]
+
+
+def feed(rover, cables):
+    devices, zero = {"laser": LaserEmulator(rover), "base": BaseEmulator(rover)}, time.monotonic()
+    while rover.sent < len(rover.ranges):
+        due, port = min((device.next_due, port) for port, device in devices.items())
+        for addressed, data in cables.read(min(0.1, due - (time.monotonic() - zero))):
+            devices[addressed].receive(min(due, time.monotonic() - zero), data)
+        if devices[port].next_due <= due <= time.monotonic() - zero:
+            cables.write(port, devices[port].advance(due))
+
+
+def teach(log, folder):
+    """The rover, what a separate subscriber heard, and the saved map."""
+    folder.mkdir()
+    rover, network, config = Rover(log), free_ports(), folder / "robot.toml"
+    with closing(Cables(folder)) as cables, ThreadPoolExecutor(1) as thread, zmq.Context() as context:
+        for port in ("laser", "base"):
+            cables.plug(port)
+        laser, base = LaserSettings(str(folder / "laser"), x=LASER_X), BaseSettings(str(folder / "base"))
+        write_settings(config, Settings(lasers=(laser,), base=base, data="data", network=network))
+        with (
+            running_daemon(config),
+            Client(config, timeout=30) as client,
+            context.socket(zmq.SUB) as listener,
+        ):
+            listener.rcvhwm = 0
+            listener.connect(f"tcp://127.0.0.1:{network.telemetry_port}")
+            for topic in ("pose", "map"):
+                listener.subscribe(topic)
+            feeding = thread.submit(feed, rover, cables)
+            try:
+                deadline = time.monotonic() + 30
+                while set(client.status().health.devices.values()) != {"ok"} and time.monotonic() < deadline:
+                    time.sleep(0.1)
+                client.teach_start()
+            finally:
+                rover.rolling = True
+            feeding.result()
+            heard = {"pose": [], "map": []}
+            while listener.poll(1000):
+                topic, body = listener.recv_multipart()
+                heard[topic.decode()].append(json.loads(body))
+            client.teach_finish()
+    return rover, heard, read_map(folder / "data" / MAP_FILE)
+
+
+def cells(points):
+    return len(np.unique(np.floor(points.real / 0.05) + 1j * np.floor(points.imag / 0.05)))
+
+
+def overlap(points, others):
+    """The share of `points` within 5 cm of `others`, after the best rigid fit. The runs began apart."""
+    tree = cKDTree(np.column_stack([others.real, others.imag]))
+
+    def fitted(points):
+        for reach in np.geomspace(0.6, 0.06, 30):
+            some = points[::100]
+            distances, nearest = tree.query(
+                np.column_stack([some.real, some.imag]), distance_upper_bound=reach
+            )
+            some, paired = some[distances < reach], others[nearest[distances < reach]]
+            turn = np.vdot(some - some.mean(), paired - paired.mean())
+            points = (points - some.mean()) * turn / abs(turn) + paired.mean()
+        return np.mean(
+            tree.query(np.column_stack([points.real, points.imag]), distance_upper_bound=0.05)[0] < 1
+        )
+
+    return max(fitted(points + shift) for shift in np.arange(-2, 2.1, 0.5))
+
+
+def test_both_runs_give_single_walls_that_agree(shared, tmp_path):
+    with ThreadPoolExecutor(2) as threads:
+        logs = sorted((shared / "data/logs/mines-urg").glob("exp?.dat.gz"))
+        runs = list(threads.map(teach, logs, (tmp_path / "first", tmp_path / "second")))
+    hits = []
+    for rover, heard, building in runs:
+        poses = np.array(
+            [(pose["x"], pose["y"], pose["theta"]) for pose in heard["pose"][-len(rover.ranges) :]]
+        )
+        poses[:, 2] = np.unwrap(poses[:, 2])
+        hits.append(rover.hits(poses, np.arange(682)[::-1] / 1024))
+        share = cells(hits[-1]) / cells(rover.hits(rover.odometry))
+        places = [len(message["places"]) for message in heard["map"]]
+        print(f"{share:.2f} of odometry's cells; {len(places)} maps heard; {len(building.places)} places")
+        assert share <= 0.6
+        assert len(set(places)) >= 4 and places[-1] > places[len(places) // 4]
+        assert len(building.places) >= 4
+    agreement = overlap(hits[1], hits[0])
+    print(f"{agreement:.0%} of the second run's hits lie within 5 cm of the first's")
+    assert agreement >= 0.7

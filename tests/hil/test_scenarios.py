@@ -1,0 +1,86 @@
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from placecell.daemon.cli.main import main
+from placecell.daemon.interlock import Interlock
+from placecell.daemon.shell.shelf import Shelf
+from placecell.drivers.errors import PlacecellError
+from placecell.hil.fixture import RigFixture
+from placecell.hil.incidents import Unplug
+from placecell.hil.scenarios import play, read_scenario
+
+
+def written(folder, text):
+    (path := folder / "scenario.toml").write_text(text)
+    return path
+
+
+def test_a_planted_bug_fails_a_test_made_from_a_recording_and_its_fix_passes(office, tmp_path, monkeypatch):
+    office.restart(replace(office.rig.settings, data=str(tmp_path)))
+    recorder = office.record()
+    job = office.send("kitchen")
+    office.rig.wait_until(lambda: office.world.body.twist.speed > 0.4, 30)
+    Unplug("laser1", 2).strike(office.rig.hardware)
+    assert office.finish(job).arrived
+    recorder.close()
+    (recording,) = Shelf(tmp_path).of_job(job)
+    assert main(["rig", "scenario", str(recording), "-o", str(tmp_path / "job.toml")]) == 0
+    assert main(["rig", "scenario", str(recording), "-o", str(tmp_path / "job.toml")]) == 1
+    with (tmp_path / "job.toml").open("a") as file:
+        file.write('fault = "rear laser"\nsays = "rear laser"\n')
+
+    rig = RigFixture(tmp_path)
+    with monkeypatch.context() as planted:
+        planted.setattr(Interlock, "watch_devices", lambda self, trouble: None)
+        with pytest.raises(AssertionError, match="rear laser"):
+            rig.replay(recording, job="done", fault="rear laser")
+        with pytest.raises(AssertionError, match="rear laser"):
+            rig.run("job.toml")
+    rig.replay(recording, job="done", fault="rear laser")
+    rig.run("job.toml")
+
+
+def test_each_unmet_expectation_is_named(office, tmp_path):
+    text = """
+        seconds = 12
+        event = [
+            {do = "send", station = "nowhere"},
+            {do = "send", station = "kitchen"},
+            {do = "put", thing = "glass", ahead = 0.02, when_speed = 0.3},
+            {do = "command", command = "stop", at = 500},
+        ]
+        expect = {arrived = 1, says = "tea break"}
+    """
+    unmet = " ".join(play(read_scenario(written(tmp_path, text)), office).unmet)
+    for words in ("`send` was refused", "`stop` never came due", "touched a glass", "but 0 did", "tea break"):
+        assert words in unmet
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("flor = 'office'", "flor"),
+        ("[expect]\narived = 1", "`arived` is not an expectation"),
+        ("[expect]\njob = 'finished'", "finished"),
+        ("[[event]]\ndo = 'explode'", "explode"),
+        ("[[event]]\ndo = 'mute'\nsecs = 1", "secs"),
+        ("[[event]]\ndo = 'mute'\nat = nan", "at"),
+        ("[[event]]\ndo = 'command'\ncommand = 'here'", "station"),
+        ("[settings.driving]\nmax_speed = 9", "max_speed"),
+        ("version = 2\nnews = 1", "newer placecell"),
+        ("seed = ", "line 1|end of document"),
+    ],
+)
+def test_a_mistake_in_a_scenario_is_named(tmp_path, text, words):
+    with pytest.raises(PlacecellError, match=words):
+        read_scenario(written(tmp_path, text))
+
+
+@pytest.mark.trial
+def test_the_manuals_scenario_passes(request, tmp_path, capsys):
+    manual = (request.config.rootpath / "docs/rig.md").read_text()
+    path = written(tmp_path, manual.partition("```toml\n")[2].partition("```")[0])
+    assert main(["rig", "run", str(path), "--json"]) == 0
+    assert "The load was received." in str(json.loads(capsys.readouterr().out)["story"])

@@ -1,0 +1,168 @@
+"""The world is at least as unkind as it says."""
+
+import math
+
+import numpy as np
+import pytest
+
+from placecell.drivers.settings import LaserSettings
+from placecell.drivers.types import STILL, Pose, Twist
+from placecell.hil.emulators.senses import Ramps
+from placecell.hil.world.gaps import gap_to_boxes, gap_to_discs
+from placecell.hil.world.plans import carve, load_floor
+from placecell.hil.world.sensors import Laser, Magnetism
+from placecell.hil.world.shapes import POWERBOT, Thing, footprint, stack
+from placecell.hil.world.tour import TURNING_ROOM, Stop, Tour, fixes_both_axes, in_rooms, pick_tour
+from placecell.hil.world.world import World
+
+ANGLES = (np.arange(44, 726) - 384) * math.tau / 1024
+BEAM = 0.1 / 1024
+
+
+@pytest.fixture
+def hall():
+    """Free from 0.2 to 30.2 and from 0.2 to 4.2, with the robot at (2, 2) facing along it."""
+    line = np.column_stack([np.arange(2, 12, 0.15), np.full(67, 2.0), np.zeros(67)])
+    tour = Tour((Stop("home", Pose(2, 2)),), (line, line[::-1] + np.array([0, 0, math.pi])))
+    return World(carve("hall", [(0.2, 0.2, 30, 4)]), tour, np.random.default_rng(0), furnished=False)
+
+
+@pytest.fixture(scope="module")
+def toured_office():
+    floor = load_floor("office")
+    return floor, pick_tour(floor, 8, np.random.default_rng(3))
+
+
+def laser_in(world):
+    return Laser(world.scene, world.body, LaserSettings("laser"), np.random.default_rng(0))
+
+
+def test_rays_agree_with_a_plain_march(toured_office):
+    floor, tour = toured_office
+    world = World(floor, tour, np.random.default_rng(0), furnished=False)
+    angles = np.linspace(-math.pi, math.pi, 73)[:-1]
+    steps = np.arange(0, 5.6, 0.001)
+    for x, y, theta in [*tour.line[::60].tolist(), (2.01, 2.01, 0.0)]:
+        pose = Pose(x + 0.001, y + 0.001, theta)
+        found = np.minimum(world.scene.cast(pose, pose, angles, 5.6)[0], 5.6)
+        points = pose.x + 1j * pose.y + np.exp(1j * (theta + angles))[:, None] * steps
+        rows, columns = (
+            np.clip(along / floor.resolution, 0, size - 1).astype(int)
+            for along, size in zip((points.imag, points.real), floor.solid.shape, strict=True)
+        )
+        marched = np.where(floor.solid[rows, columns], steps, 5.6).min(axis=1)
+        assert np.abs(found - marched).max() < 0.002
+
+
+def test_a_laser_is_noisy_off_its_mount_and_blind_beyond_its_reach(hall):
+    laser = laser_in(hall)
+    scans = np.array([laser(0.0, BEAM, ANGLES) for _ in range(200)], float)
+    assert not scans[:, 340].any()
+    left = scans[:, 340 + 256]
+    assert left[left > 0].mean() == pytest.approx(2200, abs=15)
+    assert left[left > 0].std() == pytest.approx(22, rel=0.2)
+    assert math.hypot(*laser.mount[:2]) == pytest.approx(0.01)
+    assert abs(math.degrees(laser.mount.theta)) == pytest.approx(0.5)
+
+
+def test_a_tenth_of_the_echoes_are_lost_and_most_at_a_glance(toured_office):
+    floor, tour = toured_office
+    world = World(floor, tour, np.random.default_rng(0))
+    laser, lost, facing = laser_in(world), [], []
+    for pose in map(Pose._make, tour.line[::5].tolist()):
+        world.body.place(pose)
+        ranges, cosines = world.scene.cast(*[pose.compose(laser.mount)] * 2, ANGLES, 5.6)
+        lost += (laser(0.0, BEAM, ANGLES) == 0)[ranges < 5.4].tolist()
+        facing += cosines[ranges < 5.4].tolist()
+    assert np.mean(lost) >= 0.1
+    assert np.median(np.array(facing)[lost]) < math.cos(math.radians(45))
+
+
+def test_a_scan_is_skewed_by_turning(hall):
+    hall.body.drive(0.0, Twist(0.0, 1.0), Ramps())
+    hall.body.advance(2.0)
+    start, end = hall.body.pose_at(1.9), hall.body.pose_at(1.9 + 681 * BEAM)
+    assert end.theta - start.theta == pytest.approx(681 * BEAM, rel=0.03)
+    skewed = hall.scene.cast(start, end, ANGLES, 5.6)[0]
+    assert skewed[-1] == pytest.approx(hall.scene.cast(end, end, ANGLES, 5.6)[0, -1])
+    assert skewed[0] == pytest.approx(hall.scene.cast(start, start, ANGLES, 5.6)[0, 0])
+
+
+def test_it_gathers_speed_slowly_and_its_odometry_drifts(hall):
+    body = hall.body
+    body.drive(0.0, Twist(0.8), Ramps(acceleration=5, deceleration=5))
+    body.advance(1.0)
+    assert body.twist.speed == pytest.approx(0.3)
+    body.drive(12.0, STILL, Ramps(acceleration=5, deceleration=5))
+    speed = body.twist.speed
+    body.advance(12.5)
+    assert body.twist.speed == pytest.approx(speed - 0.3)
+    odometry = body.sense(15.0).odometry
+    assert abs(math.degrees(odometry.theta)) / body.metres == pytest.approx(1, abs=0.2)
+    assert abs(math.hypot(odometry.x, odometry.y) / body.metres - 1) == pytest.approx(0.02, abs=0.007)
+
+
+@pytest.mark.parametrize("kind", ["glass", "low_box"])
+def test_only_sonar_finds_glass_and_low_boxes_and_the_bumper_meets_them(hall, kind):
+    hall.put_ahead(kind, 1.0, 0.5)
+    assert not any(laser_in(hall)(0.0, BEAM, ANGLES)[330:350])
+    assert np.median([hall.body.ping(0.0, Pose(POWERBOT.front)) for _ in range(20)]) == pytest.approx(
+        1, abs=0.03
+    )
+    hall.body.drive(0.0, Twist(0.3), Ramps())
+    state = hall.body.sense(10.0)
+    assert [contact.what for contact in hall.body.contacts] == [kind]
+    assert state.front_bumper and not state.rear_bumper
+    assert hall.body.pose.x == pytest.approx(3.0, abs=0.02)
+
+
+def test_the_tail_swings_into_a_wall_that_the_sides_clear(hall):
+    hall.body.place(Pose(5.0, 0.2 + 0.62))
+    hall.body.drive(0.0, Twist(0.0, 0.5), Ramps())
+    assert hall.body.sense(6.0).stalled
+    assert [contact.what for contact in hall.body.contacts] == ["wall"]
+
+
+def test_the_gap_between_corners_is_exact():
+    square = Thing("furniture", Pose(), 1, 1)
+    assert gap_to_boxes(square.box, stack([square._replace(pose=Pose(1.1, 1.1)).box])) == pytest.approx(
+        0.1 * 2**0.5
+    )
+    assert gap_to_boxes(square.box, stack([Thing("glass", Pose(), 5, 0.02).box])) < 0
+
+
+def test_the_compass_bias_is_as_measured_indoors(hall):
+    random = np.random.default_rng(0)
+    magnetism = Magnetism(hall.body, random)
+    errors = np.degrees([abs(magnetism.bias(x, y)) for x, y in random.uniform(0, 50, (4000, 2))])
+    assert np.percentile(errors, (50, 95)) == pytest.approx((14, 69), rel=0.1)
+
+
+def test_people_come_close_but_never_walk_into_a_standing_robot(hall):
+    hall.body.place(Pose(7, 2))
+    hall.set_people(6)
+    gaps, sides = [], set()
+    for step in range(1, 1200):
+        hall.step(step / 10)
+        gaps.append(gap_to_discs(footprint(hall.body.pose), hall.people.bodies))
+        sides.add(bool(hall.people.bodies[0, 0] > 7))
+    assert 0.1 < min(gaps) < 0.2 and len(sides) == 2
+
+
+def test_stations_can_turn_see_walls_and_half_are_in_rooms(toured_office):
+    floor, tour = toured_office
+    points = np.array([stop.pose[:2] for stop in tour.stops if stop.name])
+    assert len(points) == 8 and in_rooms(floor, points).sum() == 4
+    assert floor.clearance_at(points).min() >= TURNING_ROOM - 1e-6
+    corridor = carve("corridor", [(0.2, 0.2, 30, 2)])
+    assert fixes_both_axes(corridor, 1.5, 1.2) and not fixes_both_axes(corridor, 15, 1.2)
+
+
+def test_a_fifth_of_the_furniture_moves_and_none_of_it_blocks_the_line(toured_office):
+    floor, tour = toured_office
+    world = World(floor, tour, np.random.default_rng(0))
+    before = set(world.scene.things)
+    assert {thing.kind for thing in before} == {"furniture", "glass", "low_box"} and world.doors
+    world.move_furniture(0.2)
+    assert len(before - set(world.scene.things)) >= 0.2 * sum(thing.kind == "furniture" for thing in before)
+    assert min(gap_to_boxes(footprint(Pose(*pose)), world.scene.boxes) for pose in tour.line.tolist()) >= 0.15
