@@ -1,7 +1,7 @@
 """A client's sockets to the daemon: where it is, which key opens it, and one command's round trip."""
 
+import secrets
 import time
-import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -63,7 +63,7 @@ class Connection:
 
     def ask(self, command: Command, kind: type[Answer], timeout: float) -> Answer:
         if command.id == Command().id:
-            command = replace(command, id=uuid.uuid4().hex)
+            command = replace(command, id=secrets.token_hex(16))
         try:
             socket = self._idle.pop()
         except IndexError:

@@ -1,125 +1,59 @@
-"""The `placecell` command. Each subcommand's module is imported only when it is asked for."""
+"""The `placecell` command: its exit status, and a sentence in place of a traceback."""
 
-import difflib
 import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Group, Parameter, UnknownCommandError
-
-from placecell.daemon.cli.output import UsageError, printable
 from placecell.drivers.errors import PlacecellError
 
-# Group -> name -> (where it is, below `placecell`; its line in the list of commands).
-COMMANDS = {
-    "Watching and stopping": {
-        "status": ("daemon.cli.state:status", "Show where the robot is, its job, and why it stands still."),
-        "watch": ("daemon.cli.state:watch", "Follow the robot live."),
-        "stop": ("daemon.cli.motion:stop", "Stop now, and stay stopped until `resume`."),
-        "resume": ("daemon.cli.motion:resume", "Release a stop, or arm the robot after a boot."),
-    },
-    "Deliveries": {
-        "send": ("daemon.cli.deliveries:send", "Queue a delivery, or a plain drive."),
-        "loaded": ("daemon.cli.deliveries:loaded", "Say that the load is on board."),
-        "received": ("daemon.cli.deliveries:received", "Say that the load has been taken off."),
-        "pause": ("daemon.cli.deliveries:pause", "Hold a job where it is."),
-        "retry": ("daemon.cli.deliveries:retry", "Go on with a held job, or queue a failed one again."),
-        "cancel": ("daemon.cli.deliveries:cancel", "Drop a job."),
-        "jobs": ("daemon.cli.deliveries:jobs", "List the latest jobs."),
-        "explain": ("daemon.cli.deliveries:explain", "Tell one job's story."),
-        "feedback": ("daemon.cli.deliveries:feedback", "Rate a job that has ended."),
-        "learning": ("daemon.cli.learning:app", "See, freeze or resume learning; teach steering rules."),
-    },
-    "Teaching and maps": {
-        "teach": ("daemon.cli.teaching:teach", "Start or finish teaching."),
-        "drive": ("daemon.cli.motion:drive", "Drive by hand, with the keyboard."),
-        "station": ("daemon.cli.teaching:station", "Name, list, rename and remove the stops."),
-        "zone": ("daemon.cli.teaching:zone", "Mark keep-out, slow and open zones."),
-        "here": ("daemon.cli.teaching:here", "Tell a lost robot which station it stands at."),
-        "map": ("daemon.cli.maps:app", "Build, inspect, plot, export and roll back maps."),
-        "localize": ("daemon.cli.localize:localize", "Find the robot in a map, from a log."),
-    },
-    "Setting up and running": {
-        "setup": ("daemon.cli.setup:setup", "Find the devices and write the settings."),
-        "doctor": ("daemon.cli.service:doctor", "Check the machine and the devices, and name each fix."),
-        "calibrate": ("daemon.cli.calibrate:app", "Measure the lasers' mounts, compass or wheels."),
-        "run": ("daemon.cli.run:run", "Run the daemon."),
-        "service": ("daemon.cli.service:app", "Install or remove the systemd service."),
-        "keys": ("daemon.cli.keys:app", "Make, list and revoke the keys for phones and dashboards."),
-        "backup": ("daemon.cli.service:backup", "Save the map, jobs and settings in one file."),
-        "restore": ("daemon.cli.service:restore", "Bring a backup back."),
-        "report": ("daemon.cli.service:report", "Make one file for a bug report."),
-        "recording": ("daemon.cli.recording:app", "List, keep and clip flight recordings."),
-    },
-    "Without a robot": {
-        "demo": ("hil.cli:demo", "Teach and deliver in a simulated building, with the live page."),
-        "rig": ("hil.cli:rig", "Emulated devices, trials, replays and scenarios."),
-        "bench": ("hil.bench.cli:bench", "Measure the figures in the docs."),
-        "schema": ("daemon.cli.schema:schema", "Print the JSON Schemas of all messages."),
-    },
-}
-
-
-def _version() -> str:
-    from importlib.metadata import version
-
-    return version("placecell")
-
-
-def build_app(asked: str | None = None) -> App:
-    app = App(
-        name="placecell",
-        help="Drive a robot round the building once, name the stops, and it delivers between them.\n\n"
-        "`placecell COMMAND --help` shows examples. To try it with no robot: `placecell demo`.",
-        version=_version,
-        default_parameter=Parameter(negative=()),
-        result_action="print_non_int_return_int_as_exit_code",
-    )
-    for title, commands in COMMANDS.items():
-        group = Group.create_ordered(title)
-        for position, (name, (path, summary)) in enumerate(commands.items()):
-            # The list's one line would replace the command's own help, examples and all.
-            line = None if name == asked else summary
-            app.command(f"placecell.{path}", name=name, help=line, group=group, sort_key=position)
-    return app
+STOPPED = "Stopped. `placecell resume` lets it go on."
+KEY_VARIABLE = "PLACECELL_KEY"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0 on success, 1 when the job fails, 2 for wrong usage."""
-    words = sys.argv[1:] if arguments is None else arguments
     try:
-        status: int = build_app(words[0] if words else None)(words, exit_on_error=False, print_error=False)
+        status = _run(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()
-    except CycloptsError as error:
-        _complain(_wrong_usage(error))
-        return 2
     except BrokenPipeError:
         # As in `placecell watch | head`. Python would complain again while flushing at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except PlacecellError as error:
-        _complain(str(error))
-        return 2 if isinstance(error, UsageError) else 1
-    except UnicodeEncodeError as error:
-        _complain(
-            f"{error.object!a:.100} is not valid text in {error.encoding}. Check the terminal's locale."
-        )
-        return 1
-    except OSError as error:
-        _complain(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
-        return 1
+    except KeyboardInterrupt:
+        return 130
+    except (PlacecellError, UnicodeEncodeError, OSError) as error:
+        return _complain(error)
     return status
 
 
-def _wrong_usage(error: CycloptsError) -> str:
-    advice = f"See `{' '.join(['placecell', *(error.command_chain or ())])} --help`."
-    if not isinstance(error, UnknownCommandError) or error.app is None or not error.unused_tokens:
-        return f"{error} {advice}"
-    # cyclopts's own sentence would import every command, and compile their kernels, to list them.
-    word = error.unused_tokens[0]
-    close = difflib.get_close_matches(word, list(error.app), n=1)
-    return f"There is no command `{word}`. {f'Did you mean `{close[0]}`?' if close else advice}"
+def _run(words: Sequence[str]) -> int:
+    match words:
+        case ["stop"]:
+            return _stop(None)
+        case ["stop", "--config", config]:
+            return _stop(config)
+    from placecell.daemon.cli.menu import dispatch
+
+    return dispatch(words)
 
 
-def _complain(text: str) -> None:
+def _stop(config: str | None) -> int:
+    """Loading the argument parser would take as long again, while the robot drives on."""
+    from placecell.daemon.client import Client
+
+    with Client(config, key=os.environ.get(KEY_VARIABLE)) as client:
+        client.stop()
+    print(STOPPED)
+    return 0
+
+
+def _complain(error: Exception) -> int:
+    from placecell.daemon.cli.output import UsageError, printable
+
+    text = str(error)
+    if isinstance(error, UnicodeEncodeError):
+        text = f"{error.object!a:.100} is not valid text in {error.encoding}. Check the terminal's locale."
+    elif isinstance(error, OSError):
+        text = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
     print("placecell:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+    return 2 if isinstance(error, UsageError) else 1

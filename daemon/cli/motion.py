@@ -1,5 +1,6 @@
 """`stop`, `resume` and `drive`."""
 
+from placecell.daemon.cli.main import STOPPED
 from placecell.daemon.cli.output import Json
 from placecell.daemon.cli.remote import LOCAL, Remote
 from placecell.daemon.cli.wording import confirm
@@ -15,7 +16,7 @@ def stop(*, json: Json = False, remote: Remote = LOCAL) -> None:
     """
     with remote.client() as client:
         client.stop()
-    confirm("Stopped. `placecell resume` lets it go on.", json)
+    confirm(STOPPED, json)
 
 
 def resume(*, json: Json = False, remote: Remote = LOCAL) -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from placecell.daemon.cli.main import KEY_VARIABLE
 from placecell.daemon.cli.output import Config
 from placecell.daemon.client import Client
 
@@ -16,9 +17,7 @@ class Remote:
     config: Config = None
     key: Annotated[
         Path | None,
-        Parameter(
-            env_var="PLACECELL_KEY", help="A file from `placecell keys add`, to reach another machine."
-        ),
+        Parameter(env_var=KEY_VARIABLE, help="A file from `placecell keys add`, to reach another machine."),
     ] = None
     host: Annotated[str | None, Parameter(help="The robot's address, if not the key's or the settings'.")] = (
         None

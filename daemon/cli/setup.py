@@ -88,7 +88,7 @@ def _likely_ports(settings: Settings) -> tuple[str, ...]:
 
 
 def _with_serial_devices(before: Settings, ports: tuple[str, ...]) -> Settings:
-    print(f"Trying {len(ports)} serial ports. This takes up to {2 * probes.PATIENCE:.0f} s.")
+    print(f"Trying the serial ports. This takes up to {2 * probes.PATIENCE:.0f} s.")
     found = probes.probe_ports([os.path.abspath(port) for port in dict.fromkeys(ports)])  # noqa: PTH100
     for device in found:
         print(" ", printable(_described(device)))
