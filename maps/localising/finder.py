@@ -11,7 +11,7 @@ from placecell.maps.track import Track
 WINDOWS_A_SWEEP = 4
 KEPT_GUESSES = 3
 AGAIN_AFTER_MOTION = 0.6
-"""Metres, with a radian counted as half of one."""
+"""Metres, with a radian counted as half of one. It is twice this while there is no guess at all."""
 AGAIN_AFTER_SECONDS = (1.0, 30.0)
 """While it stands, only passers-by can change the answer, so the wait doubles from the first to the last."""
 
@@ -64,7 +64,9 @@ class Finder:
 
     def _is_due(self, search: Search, now: float) -> bool:
         motion = self._trail.pose.relative_to(search.origin)
-        if math.hypot(motion.x, motion.y) + abs(motion.theta) / 2 > AGAIN_AFTER_MOTION:
+        if math.hypot(motion.x, motion.y) + abs(motion.theta) / 2 > AGAIN_AFTER_MOTION * (
+            1 if self._guesses else 2
+        ):
             self._wait = AGAIN_AFTER_SECONDS[0]
             return True
         if due := abs(now - self._searched_at) > self._wait:

@@ -1,0 +1,187 @@
+"""Finding and tracking the robot: on the later part of real logs, and standing at the rig's stations."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from placecell.daemon.cli.output import Json, print_json, print_table, progress
+from placecell.drivers.logs.reading import read_sweeps
+from placecell.drivers.types import Floats, Ints, Pose, Sweep
+from placecell.hil.bench.data import data_folder
+from placecell.hil.trial import Trial
+from placecell.hil.world.plans import load_floor
+from placecell.maps.building import Building
+from placecell.maps.localiser import Localiser
+from placecell.maps.mapping.offline import map_drive
+from placecell.maps.poses import apart, compose, relative
+
+Figures = dict[str, float]
+
+LOGS = ("intel", "fr079", "aces")
+FLOORS = ("building_31", "stata_basement", "willow-full-0.05")
+TAUGHT_SHARE = 0.6
+INSIDE = 1.0
+"""A pose is inside the mapped area if it is this near to a taught one."""
+WRONG = 1.0
+STARTS, CARRIES = 50, 25
+FINDING_METRES, FOLLOWING_METRES = 5.0, 8.0
+STANDING_SECONDS = 10.0
+
+
+class LoggedDrive:
+    """A log whose first part has been mapped, with the pose in that map that each scan should get."""
+
+    def __init__(self, sweeps: Sequence[Sweep], reference: Floats) -> None:
+        """The `reference` has rows of scan number, time, x, y and theta."""
+        self.sweeps, self.split = sweeps, int(TAUGHT_SHARE * len(sweeps))
+        self.building, _, mapped = map_drive(sweeps[: self.split])
+        scans, poses = reference[:, 0].astype(np.int64), reference[:, 2:]
+        odometry = np.array([sweep.odometry for sweep in sweeps])
+        # Between reference poses, odometry is good enough to tell whether a claim is a metre out.
+        closest = KDTree(scans[:, None]).query(np.arange(len(sweeps))[:, None])[1]
+        truth = compose(poses[closest], relative(odometry, odometry[scans[closest]]))
+        taught = scans[scans < self.split]
+        distances, nearest = KDTree(truth[taught, :2]).query(truth[:, :2])
+        self.expected = compose(mapped[taught[nearest]], relative(truth, truth[taught[nearest]]))
+        self.metres = np.concatenate([[0], apart(odometry[1:], odometry[:-1]).cumsum()])
+        self.judged = scans[(scans >= self.split) & (distances[scans] < INSIDE)]
+
+    def spread(self, count: int) -> list[int]:
+        """Scans inside the mapped area, evenly spaced, with enough of the log left after each."""
+        usable = self.judged[self.metres[self.judged] < self.metres[-1] - FINDING_METRES]
+        scans: list[int] = usable[np.linspace(0, len(usable) - 1, count).round().astype(int)].tolist()
+        return scans
+
+    def ahead(self, start: int, metres: float) -> range:
+        return range(start, int(np.searchsorted(self.metres, self.metres[start] + metres)))
+
+    def follow(self, localiser: Localiser, scans: range, shift: Pose = Pose()) -> tuple[Floats, Floats]:
+        """Each scan's error, NaN unless tracking, and its CPU milliseconds. `shift` moves the odometry."""
+        errors, costs = np.full(len(scans), np.nan), np.empty(len(scans))
+        for row, scan in enumerate(scans):
+            sweep = replace(self.sweeps[scan], odometry=shift.compose(self.sweeps[scan].odometry))
+            start = time.thread_time()
+            fix = localiser.update(sweep)
+            costs[row] = 1000 * (time.thread_time() - start)
+            if fix.state == "tracking":
+                errors[row] = fix.pose.distance_to(Pose(*self.expected[scan]))
+        return errors, costs
+
+    def metres_to_track(self, scans: range, errors: Floats) -> float:
+        right: Ints = np.flatnonzero(errors < WRONG)
+        return float(self.metres[scans[right[0]]] - self.metres[scans[0]]) if len(right) else np.inf
+
+
+def on_log(drive: LoggedDrive, other_building: Building) -> Figures:
+    later = range(drive.split, len(drive.sweeps))
+    localiser = Localiser(drive.building)
+    localiser.adopt(Pose(*drive.expected[drive.split].tolist()))
+    errors, costs = drive.follow(localiser, later)
+    judged = errors[drive.judged - drive.split]
+    starts, carries = list(_starts(drive)), list(_carries(drive))
+    foreign, foreign_costs = drive.follow(Localiser(other_building), later)
+    claims = np.concatenate([errors, *(errors for _, errors in starts + carries)])
+    return {
+        "share_tracking_inside": float(np.isfinite(judged).mean()),
+        "median_error_m": float(np.nanmedian(judged)),
+        "p95_error_m": float(np.nanpercentile(judged, 95)),
+        "tracking_ms_a_scan": float(costs[np.isfinite(errors)].mean()),
+        "starts_found_within_5_m": float(np.mean([metres <= FINDING_METRES for metres, _ in starts])),
+        "median_m_to_find": float(np.median([metres for metres, _ in starts])),
+        "carries_found_within_5_m": float(np.mean([metres <= FINDING_METRES for metres, _ in carries])),
+        "worst_claim_m": float(np.nanmax(claims)),
+        "claims_over_1_m_wrong": int((claims > WRONG).sum()),
+        "claims_in_another_building": int(np.isfinite(foreign).sum()),
+        "lost_ms_a_scan": float(foreign_costs.mean()),
+        "longest_update_ms": float(max(costs.max(), foreign_costs.max())),
+    }
+
+
+def _starts(drive: LoggedDrive) -> Iterator[tuple[float, Floats]]:
+    for start in drive.spread(STARTS):
+        scans = drive.ahead(start, FOLLOWING_METRES)
+        errors, _ = drive.follow(Localiser(drive.building), scans)
+        yield drive.metres_to_track(scans, errors), errors
+
+
+def _carries(drive: LoggedDrive) -> Iterator[tuple[float, Floats]]:
+    """Between one scan and the next the robot is somewhere else, and its wheels know nothing of it."""
+    sources = np.linspace(0, drive.split, CARRIES, endpoint=False).astype(int).tolist()
+    for source, start in zip(sources, drive.spread(CARRIES), strict=True):
+        localiser, before = Localiser(drive.building), drive.ahead(source, 1.0)
+        localiser.adopt(Pose(*drive.expected[source].tolist()))
+        drive.follow(localiser, before)
+        shift = drive.sweeps[before[-1]].odometry.compose(drive.sweeps[start].odometry.inverse())
+        scans = drive.ahead(start, FOLLOWING_METRES)
+        errors, _ = drive.follow(localiser, scans, shift)
+        yield drive.metres_to_track(scans, errors), errors
+
+
+def standing(trial: Trial, turns: Sequence[float] = (0.0, 2.0, 4.0)) -> Figures:
+    """Carry a taught robot to each station, turned each way, and let it stand there knowing nothing."""
+    rig, building = trial.rig, trial.lesson.building
+    seconds, wrong = [], 0
+    for station in building.stations:
+        for turn in turns:
+            trial.world.carry(trial.stations[station.name].compose(Pose(theta=turn)))
+            rig.wait(0.5)
+            chauffeur, start = rig.robot.parts.chauffeur, rig.now
+            chauffeur.localiser.lose()
+            rig.wait(0.6)
+            if rig.wait_until(lambda: rig.health.localisation == "tracking", STANDING_SECONDS):
+                seconds.append(rig.now - start)
+                wrong += chauffeur.fix.pose.distance_to(station.pose(building.track)) > WRONG
+    return {
+        "found_standing": (len(seconds) - wrong) / (len(building.stations) * len(turns)),
+        "median_s_to_find": float(np.median(seconds or [np.inf])),
+        "claims_over_1_m_wrong": wrong,
+    }
+
+
+def localising(*, data: Path | None = None, seed: int = 0, json: Json = False) -> None:
+    """Finding and tracking the robot on real logs, and standing still on the rig's floors.
+
+    Parameters
+    ----------
+    data
+        The public data's folder. Default: $PLACECELL_DATA.
+    seed
+        Picks the rig's stations, furniture and people.
+    """
+    folder = data_folder(data)
+    logs = on_logs(folder)
+    floors = {
+        name: standing(Trial(load_floor(folder / "floors" / f"{name}.yaml"), seed).teach())
+        for name in progress(FLOORS, "Floors", len(FLOORS))
+    }
+    if json:
+        print_json({"logs": logs, "floors": floors})
+    else:
+        print_figures(logs)
+        print()
+        print_figures(floors)
+
+
+def on_logs(folder: Path) -> dict[str, Figures]:
+    """Each log in the map of its own first part, and in the next log's."""
+    drives = [
+        LoggedDrive(
+            list(read_sweeps(folder / "logs" / name / f"{name}.clf.bz2")),
+            np.loadtxt(folder / "logs" / name / f"{name}-reference.csv", delimiter=",", skiprows=1),
+        )
+        for name in LOGS
+    ]
+    cases = zip(LOGS, drives, [*drives[1:], drives[0]], strict=True)
+    return {
+        name: on_log(drive, other.building) for name, drive, other in progress(cases, "Localising", len(LOGS))
+    }
+
+
+def print_figures(columns: dict[str, Figures]) -> None:
+    names = next(iter(columns.values()))
+    rows = [[name.replace("_", " "), *(figures[name] for figures in columns.values())] for name in names]
+    print_table(["", *columns], rows)
