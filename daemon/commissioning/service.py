@@ -54,7 +54,7 @@ class Run:
 def installation(config: Path | None) -> list[WriteFile | Run]:
     if (found := find_settings(config)) is None:
         raise PlacecellError("There is no settings file. Run `placecell setup`, or name one with --config.")
-    config, data = found.absolute(), Path(load_settings(found).data).resolve()
+    config, data = found.parent.resolve() / found.name, Path(load_settings(found).data).resolve()
     steps: list[WriteFile | Run] = [
         WriteFile(USERS, _shipped(USERS)),
         Run("systemd-sysusers", USERS),

@@ -4,12 +4,14 @@ The exact part is the frozen core, which only the same code can use. The rest is
 releases can start from: the settings, the map, the jobs, the pose and the devices' introductions.
 """
 
+import pickle
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import structlog
 
 from placecell.daemon.events import Stored
 from placecell.daemon.protocol import Job
@@ -52,7 +54,7 @@ class Checkpoint:
     building: Building
     situation: Situation
     introductions: list[DeviceEvent]
-    frozen: freezer.Frozen
+    frozen: freezer.Frozen | None
 
     @classmethod
     def of(cls, robot: Robot, tasks: Tasks, values: dict[str, bytes]) -> "Checkpoint":
@@ -68,7 +70,7 @@ class Checkpoint:
             values=dict(values),
         )
         settings, introductions = without_secrets(parts.settings), parts.devices.introductions()
-        frozen = freezer.freeze((robot, tasks), robot.building)
+        frozen = _frozen(robot, tasks)
         return cls(out.now, out.wall_time, settings, robot.building, situation, introductions, frozen)
 
     def attachments(self, packer: MapStore) -> dict[str, bytes]:
@@ -79,8 +81,17 @@ class Checkpoint:
             INTRODUCTIONS: msgspec.msgpack.encode(self.introductions),
             SITUATION: msgspec.json.encode(self.situation),
             MAP: packer.contents(),
-            EXACT: freezer.pack(self.frozen, self.building.archive),
+            EXACT: freezer.pack(self.frozen, self.building.archive) if self.frozen else b"",
         }
+
+
+def _frozen(robot: Robot, tasks: Tasks) -> freezer.Frozen | None:
+    """State that cannot be frozen costs the exact replay, but must not stop the robot."""
+    try:
+        return freezer.freeze((robot, tasks), robot.building)
+    except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:
+        structlog.get_logger().warning("cannot freeze the core", reason=str(error))
+        return None
 
 
 def map_packer() -> MapStore:
@@ -88,11 +99,11 @@ def map_packer() -> MapStore:
 
 
 def recorded_settings(recording: Recording) -> Settings:
-    return msgspec.json.decode(recording.attachment(SETTINGS), type=Settings)
+    return recording.decoded(SETTINGS, Settings)
 
 
 def recorded_situation(recording: Recording) -> Situation:
-    return msgspec.json.decode(recording.attachment(SITUATION), type=Situation)
+    return recording.decoded(SITUATION, Situation)
 
 
 def recorded_building(recording: Recording) -> Building:

@@ -16,7 +16,7 @@ import structlog
 
 from placecell.daemon import events
 from placecell.daemon.events import TICK, Asked, CoreEvent, Effect, StorageChanged, Tick
-from placecell.daemon.protocol import Command, ErrorCode, HistoryQuery, JobMessage, Refusal, Reply
+from placecell.daemon.protocol import Command, Error, ErrorCode, HistoryQuery, JobMessage, Refusal, Reply
 from placecell.daemon.robot import Robot
 from placecell.daemon.settings import Settings
 from placecell.daemon.shell.hardware import Hardware
@@ -117,8 +117,8 @@ class Daemon:
             reply = await self._loop.run_in_executor(self._reading, self._history.answer, command)
         except Refusal as refusal:
             reply = Reply(id=command.id, ok=False, error=refusal.error)
-        except PlacecellError as error:
-            reply = Reply(id=command.id, ok=False, error=Refusal(ErrorCode.STORAGE, str(error)).error)
+        except (OSError, PlacecellError) as error:
+            reply = Reply(id=command.id, ok=False, error=Error(ErrorCode.STORAGE, str(error)))
         reply.boot, reply.uptime = out.boot, out.uptime
         return reply
 

@@ -47,8 +47,11 @@ class Port:
             await asyncio.sleep(RETRY)
 
     async def _serve(self, handle: int) -> str:
+        try:
+            self._loop.add_reader(handle, self._read, handle)
+        except PermissionError:  # What epoll says of an ordinary file.
+            return f"{self.path} is not a device"
         self._handle, self._lost = handle, self._loop.create_future()
-        self._loop.add_reader(handle, self._read, handle)
         try:
             self._emit(Opened(time.monotonic(), self.name))
             return await self._lost

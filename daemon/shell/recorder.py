@@ -74,7 +74,7 @@ class Recorder:
         for take in self._takes:
             take.unwritten.append(step)
         if isinstance(event, WorkDone):
-            del self._tasks[event.ticket]
+            self._tasks.pop(event.ticket, None)
         for effect in effects:
             match effect:
                 case StartWork(ticket, task):

@@ -41,7 +41,8 @@ class Shelf:
 
     def recordings(self) -> list[Shelved]:
         """Oldest first."""
-        named = ((path, _NAME.fullmatch(path.name)) for path in self.folder.glob("*.mcap"))
+        paths = self.folder.iterdir() if self.folder.is_dir() else ()
+        named = ((path, _NAME.fullmatch(path.name)) for path in paths)
         return sorted(
             Shelved(int(name[1]), path, int(name[3]) if name[3] else None) for path, name in named if name
         )
@@ -60,7 +61,9 @@ class Shelf:
 
     def new_path(self, kind: str, job: int | None) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
-        number = max((recording.number for recording in self.recordings()), default=0) + 1
+        # Marks count too, or one left by a recording that was deleted by hand would pass to a new one.
+        names = (_NAME.fullmatch(f"{path.stem}.mcap") for path in self.folder.iterdir())
+        number = max((int(name[1]) for name in names if name), default=0) + 1
         return self.folder / (f"{number:06}-{kind}.mcap" if job is None else f"{number:06}-{kind}-{job}.mcap")
 
     def mark_fault(self, path: Path, reason: str) -> None:

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import zstandard
@@ -22,6 +22,8 @@ from mcap.writer import MCAP0_MAGIC, Writer
 
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.ports import DeviceEvent
+
+Part = TypeVar("Part")
 
 FORMAT = 1
 METADATA = "placecell"
@@ -141,6 +143,13 @@ class Recording:
             raise PlacecellError(f"{self.path} was cut short before its {name} was written.")
         return self.attachments[name]
 
+    def decoded(self, name: str, kind: type[Part]) -> Part:
+        decode = msgspec.json.decode if name.endswith(".json") else msgspec.msgpack.decode
+        try:
+            return decode(self.attachment(name), type=kind)
+        except (msgspec.DecodeError, UnicodeError) as error:
+            raise PlacecellError(f"The {name} in {self.path} is damaged: {error}.") from error
+
     def entries(self) -> Iterator[Entry]:
         """In the order in which they happened."""
         topics, start = {}, round(self.opening.wall_time * 1e9)
@@ -152,7 +161,7 @@ class Recording:
 
     def introductions(self) -> list[DeviceEvent]:
         """What fresh drivers must hear first, since the devices introduced themselves before the opening."""
-        events = msgspec.msgpack.decode(self.attachment(INTRODUCTIONS), type=list[DeviceEvent])
+        events = self.decoded(INTRODUCTIONS, list[DeviceEvent])
         return [msgspec.structs.replace(event, time=self.opening.time) for event in events]
 
     def device_events(self) -> Iterator[DeviceEvent]:

@@ -14,7 +14,7 @@ from placecell.drivers.types import Sweep
 
 def recorded_sweeps(path: Path) -> Iterator[Sweep]:
     recording = Recording(path)
-    settings = msgspec.json.decode(recording.attachment(SETTINGS))
+    settings = recording.decoded(SETTINGS, dict[str, object])
     own = {name: settings[name] for name in DeviceSettings.__struct_fields__ if name in settings}
     devices = Devices(msgspec.convert(own, DeviceSettings))
     for event in itertools.chain(recording.introductions(), recording.device_events()):
