@@ -116,7 +116,10 @@ class Ground:
                     Situation(Role(role), Trouble(trouble), level),
                     Action(situation.level - level),
                 )
-                lessons.append(Lesson(str(state), action, float(reward[alike].mean()), str(situation)))
+                # Rewards are falls in cost, so being blamed is a state of high value. No action earns that.
+                newly_rated = trouble == Trouble.CLEAR and situation.trouble != Trouble.FALTERED
+                after = situation._replace(trouble=Trouble.CLEAR) if newly_rated else situation
+                lessons.append(Lesson(str(state), action, float(reward[alike].mean()), str(after)))
         return lessons
 
     def _undo_harm(self, ids: Ints, harm: Floats, members: Ints, building: Building) -> None:

@@ -168,10 +168,10 @@ class Learner:
         poses, now, policy = self._ground.poses, building.places.attention, self._settings.policy
         current, undriven = building.places.of_track >= 0, poses["attention"] == 0
         due, start = poses["due"] & current, np.where(undriven, now, poses["attention"])
-        if self.deliveries >= self._memory.next_tidy:
-            self._memory.next_tidy = self.deliveries + TIDY_INTERVAL
+        if self.deliveries >= self._memory.tidied_at + TIDY_INTERVAL:
+            self._memory.tidied_at = self.deliveries
             due |= undriven & current
-        attention, reasons = now.copy(), defaultdict(list)
+        attention, reasons = now.copy(), defaultdict[str, list[int]](list)
         for ids, situation in self._ground.groups(np.flatnonzero(due), start, building):
             action = choose(policy, self._memory.table, situation, int(poses["clean"][ids].min()), random)
             if action == Action.COARSER and poses["held"][ids].any():
@@ -188,7 +188,7 @@ class Learner:
                     coarser = attention[changed[0]] > now[changed[0]]
                     reason = f"made {'coarser' if coarser else 'finer'} {cause(policy, situation, coarser)}"
                 reasons[reason] += changed.tolist()
-        return attention, reasons
+        return attention, dict(reasons)
 
     def _decide_as_thesis(self, building: Building, random: np.random.Generator) -> tuple[Floats, Reasons]:
         """One step on one place, from one reward for the whole job."""

@@ -44,7 +44,7 @@ class Memory(Struct, kw_only=True):
     updates: int = 0
     resting_until: int = 0
     """The delivery before which the places are left alone."""
-    next_tidy: int = 20
+    tidied_at: int = 0
     recent: list[Delivery] = []
     ground: bytes = b""
     thesis: ThesisAgent = msgspec.field(default_factory=ThesisAgent)

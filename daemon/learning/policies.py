@@ -10,6 +10,8 @@ import numpy as np
 from placecell.daemon.learning.ladder import LADDER, LEVELS
 from placecell.maps.clustering.qtable import Action, QTable
 
+LEAST_GAIN = 0.02
+"""Seconds a metre. Without it, noise in the table would keep changing places that are doing well."""
 CLEAN_RUN = 3
 """The clean passes after which the blame rule coarsens a place."""
 
@@ -70,7 +72,10 @@ def choose(
     if policy == "blame":
         action = Action.FINER if clean_passes == 0 else Action(clean_passes >= CLEAN_RUN)
         return action if 0 <= situation.level + action < LEVELS else Action.SAME
-    return table.best(str(situation), choices)[0]
+    state = str(situation)
+    best = table.best(state, choices)[0]
+    trifling = table.value(state, best) - table.value(state, Action.SAME) < LEAST_GAIN
+    return Action.SAME if trifling and situation.trouble == Trouble.CLEAR else best
 
 
 def cause(policy: str, situation: Situation, coarser: bool) -> str:

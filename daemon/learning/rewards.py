@@ -11,7 +11,7 @@ from placecell.maps.building import Building
 
 SPACING = 0.3
 """Metres between taught poses, roughly."""
-PLACE_CHARGE = 0.5
+PLACE_CHARGE = 1.0
 """For a metre's share of the places at ψ = 1. Their number goes as 1 / ψ."""
 COMPLAINT_COST = 240.0
 FAILURE_COST = 60.0

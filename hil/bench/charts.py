@@ -24,7 +24,7 @@ def draw_learning(path: Path, curves: Curves, measures: Sequence[str], maps: Map
         raise PlacecellError("Plots need matplotlib: pip install 'placecell[plot]'.") from error
 
     figure = Figure((11, 7), dpi=90, layout="constrained")
-    above, below = figure.subfigures(2, 1)
+    above, below = figure.subfigures(2, 1, squeeze=False).ravel()
     longest = max(len(runs[0]) for runs in curves.values())
     for axes, measure in zip(above.subplots(1, len(measures)), measures, strict=True):
         for colour, (arm, runs) in enumerate(curves.items()):

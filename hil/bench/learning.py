@@ -146,7 +146,7 @@ def train(output: Path, *, seed: Seed = 0, floors: Count = 4, deliveries: Count 
     lessons = [
         each for floor in progress(range(floors), "Exploring") for each in explore(seed, floor, deliveries)
     ]
-    table = fit_table(lessons, seed)
+    table = fit_table(lessons)
     output.write_bytes(
         msgspec.json.format(msgspec.json.encode(table), indent=0).replace(b"], ", b"],\n") + b"\n"
     )

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-
-import numpy as np
+from itertools import product, starmap
 
 from placecell.daemon.learning.ladder import LEVELS
 from placecell.daemon.learning.policies import Lesson, Role, Situation, Trouble
@@ -38,21 +37,22 @@ def explore(seed: int, floor: int, deliveries: int) -> list[Lesson]:
     return lessons
 
 
-def fit_table(lessons: Sequence[Lesson], seed: int) -> QTable:
+def fit_table(lessons: Sequence[Lesson]) -> QTable:
     """A state that was seldom met takes its values from all roles together or, failing that, has none."""
     roleless = [
         lesson._replace(state=_without_role(lesson.state), next_state=_without_role(lesson.next_state))
         for lesson in lessons
     ]
-    everything, random = [*lessons, *roleless], np.random.default_rng(seed)
-    counts, learned = Counter(lesson[:2] for lesson in everything), QTable(DISCOUNT)
+    learned = QTable(discount=0.0)
     for _ in range(REPLAYS):
-        learned.visits.clear()  # Early targets rested on empty values, so each replay averages afresh.
-        for index in random.permutation(len(everything)):
-            learned.update(*everything[index])
+        # Targets come from the finished replay before: the maximum over half-made averages runs high.
+        before, learned = learned, QTable(discount=0.0)
+        for state, action, reward, after in (*lessons, *roleless):
+            learned.update(state, action, reward + DISCOUNT * max(before.values.get(after, [0.0])), after)
+    counts = Counter(lesson[:2] for lesson in (*lessons, *roleless))
 
     table = QTable(DISCOUNT, SLOWEST_RATE)
-    for situation in (Situation(*key, level) for key in _KINDS for level in range(LEVELS)):
+    for situation in starmap(Situation, product(Role, Trouble, range(LEVELS))):
         state = str(situation)
         for source in (state, _without_role(state)):
             if all(counts[source, action] >= ENOUGH for action in situation.choices):
@@ -60,9 +60,6 @@ def fit_table(lessons: Sequence[Lesson], seed: int) -> QTable:
                 table.visits[state] = list(learned.visits[source])
                 break
     return table
-
-
-_KINDS = [(role, trouble) for role in Role for trouble in Trouble]
 
 
 def _without_role(state: str) -> str:

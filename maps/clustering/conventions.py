@@ -77,7 +77,7 @@ class Estimator:
 
     def _check_number(self, name: str, low: float, high: float = LARGEST, whole: bool = False) -> None:
         value: Any = getattr(self, name)
-        if not (isinstance(value, Integral if whole else Real) and low <= value <= high):
+        if not (isinstance(value, Integral if whole else Real) and low <= float(value) <= high):
             kind = "a whole number" if whole else "a number"
             bounds = f"from {low:g} to {high:g}" if high < LARGEST else f"of at least {low:g}"
             raise InputError(f"{name} must be {kind} {bounds}, not {value!r}.")

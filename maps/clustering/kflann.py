@@ -85,7 +85,8 @@ class Clusterer:
         return medoids
 
     def distances(self, row: int, others: Ints) -> Floats:
-        return np.sqrt(np.square((self.rows[others] - self.rows[row]) * self._features[1]).sum(axis=1))
+        lengths: Floats = np.linalg.norm((self.rows[others] - self.rows[row]) * self._features[1], axis=1)
+        return lengths
 
     def _starting_with(self, first: Ints) -> Ints:
         rest = np.ones(len(self.rows), np.bool_)

@@ -93,7 +93,8 @@ class Search:
     def _part_of(self, members: Ints) -> Ints:
         """The nearer members to one of them, drawn at random."""
         distances = self._clusterer.distances(self._random.choice(members), members)
-        return members[distances <= np.sort(distances)[self._random.integers(len(members) // 2 + 1)]]
+        radius = float(np.sort(distances)[self._random.integers(len(members) // 2 + 1)])
+        return members[distances <= radius]
 
     def _step(self, attention: Floats, before: Candidate) -> Candidate:
         return self._judge(attention, self._clusterer.cluster(attention, 1, before.clustering.medoids))
