@@ -4,11 +4,15 @@ from cyclopts import App
 
 BENCHMARKS = {
     "uci": "R-KFLANN on the UCI tables, beside its controls.",
+    "clustering": "KFLANN against MiniBatchKMeans with as many clusters.",
     "room": "The thesis's room experiment, through the daemon and the rig.",
     "building": "Deliveries among people on real floors.",
     "learning": "What learning gains on real floors, beside its controls.",
     "rules": "Nested clustering, alone and steering the robot.",
     "mapping": "Mapping and localising on real logs, beside the installed peers.",
+    "localising": "Finding and tracking the robot, on real logs and on the rig.",
+    "interface": "The sockets under load, the pose's delay, and `placecell stop`.",
+    "footprint": "What the real daemon costs: start-up, CPU and memory.",
     "speed": "Each feature's time through each interface.",
 }
 
