@@ -3,12 +3,17 @@
 import difflib
 import unicodedata
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from placecell.daemon.protocol import ErrorCode, Refusal
-from placecell.maps.marks import Station, Zone
 
-Mark = TypeVar("Mark", Station, Zone)
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+Mark = TypeVar("Mark", bound=Named)
 
 
 def find(marks: Sequence[Mark], name: str, kind: str) -> Mark:
