@@ -128,3 +128,4 @@ class AsyncClient:
     learning_steering = _awaited(Client.learning_steering)
     map_history = _awaited(Client.map_history)
     map_rollback = _awaited(Client.map_rollback)
+    record = _awaited(Client.record)

@@ -176,5 +176,9 @@ class Client:
     def map_rollback(self, version: int | None = None) -> None:
         self.ask(p.MapRollback(version), SLOW_TIMEOUT)
 
+    def record(self, seconds: float) -> None:
+        """Have the flight recorder keep everything for so long. 0 ends that."""
+        self.ask(p.Record(seconds))
+
     def _job(self, command: p.JobCommand) -> p.Job:
         return self._connection.ask(command, p.JobReply, self.timeout).job

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
+from placecell.daemon import names
 from placecell.daemon.cli.output import Json, UsageError, print_json, print_table, warn
 from placecell.daemon.cli.remote import LOCAL, Remote
 from placecell.daemon.cli.wording import confirm, words
@@ -14,6 +15,7 @@ from placecell.daemon.protocol import Point, ZoneKind
 from placecell.drivers.errors import PlacecellError
 
 CONFIRMATION_SECONDS = 8.0
+NEARBY = 1.5
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)"
 ZONE_KINDS: dict[str, ZoneKind] = {"keep-out": "keep_out", "slow": "slow", "open": "open"}
 
@@ -261,13 +263,18 @@ def here(station: str, /, *, json: Json = False, remote: Remote = LOCAL) -> None
     """
     with remote.client() as client:
         client.here(station)
+        claimed = names.find(client.stations(), station, "station")
         deadline = time.monotonic() + CONFIRMATION_SECONDS
         while time.monotonic() < deadline:
             time.sleep(0.5)
-            health = client.status().health
-            if health.localisation == "tracking":
-                near = f", near {health.near}" if health.near else ""
-                return confirm(f"It knows where it is{near}.", json, health)
-    raise PlacecellError(
-        f"What the lasers see does not confirm {station}. Park it on the station, facing as it was taught."
-    )
+            pose = client.status().pose
+            if (
+                pose
+                and pose.state == "tracking"
+                and math.dist((pose.x, pose.y), (claimed.x, claimed.y)) < NEARBY
+            ):
+                return confirm(f"Its scans agree that it is at {claimed.name}.", json, pose)
+    advice = "Park it on the station, facing as it was taught."
+    if pose and pose.state == "tracking":
+        advice = "They place it elsewhere: see `placecell status`."
+    raise PlacecellError(f"What the lasers see does not confirm {claimed.name}. {advice}")

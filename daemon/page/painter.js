@@ -8,7 +8,7 @@ const POWERBOT = [0.369, 0.542, 0.34];
 const FONT = "Inter, system-ui, sans-serif";
 const ZONE_COLOURS = { keep_out: "bad", slow: "warn", open: "good" };
 
-export const placeRadius = (place) => 0.1 + 0.25 * place.attention;
+export const placeRadius = (place) => 0.08 + 0.2 * place.attention;
 
 export class Painter {
   #labelled = [];
@@ -111,6 +111,7 @@ export class Painter {
   #walls({ canvas, x, y, width, height }) {
     this.pen.save();
     this.pen.scale(1, -1);
+    this.pen.imageSmoothingQuality = "medium";
     this.pen.drawImage(canvas, x, -y - height, width, height);
     this.pen.restore();
   }
@@ -214,9 +215,9 @@ export class Painter {
   /** A lost robot has no place on the map, but whoever drives it still needs to see what it sees. */
   #lostInset(robot, health, scan) {
     const { pen, view } = this;
-    const radius = Math.min(110, view.height / 3.4);
+    const radius = Math.min(110, view.height / 4.4);
     const scale = radius / 4;
-    const [left, top] = [view.width - radius - 12, radius + Math.min(52, view.height / 25)];
+    const [left, top] = [view.width - radius - 12, radius + (view.height > 480 ? 52 : 6)];
     pen.save();
     this.#circle(left, top, radius);
     this.#fill("card", 0.95);

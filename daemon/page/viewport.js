@@ -62,7 +62,8 @@ export class Viewport {
   fit(points) {
     const [[left, bottom], [right, top]] = extremes(points.map((point) => turned(point, -this.angle)));
     [this.x, this.y] = turned([(left + right) / 2, (bottom + top) / 2], this.angle);
-    const room = (pixels, metres) => (0.9 * pixels) / Math.max(metres, SMALLEST_FIT);
+    const margin = this.height > 480 && this.width > 500 ? 54 : 16; // Clear of the tools and the legend.
+    const room = (pixels, metres) => (pixels - 2 * margin) / Math.max(metres, SMALLEST_FIT);
     this.scale = clamp(Math.min(room(this.width, right - left), room(this.height, top - bottom)), 0.5, 90);
   }
 

@@ -106,7 +106,7 @@ class _Session:
             self._client.send(station)
 
     def poses(self, prefix: str, seconds: float) -> dict[str, float]:
-        spent, started = self._processor_seconds(), time.monotonic()
+        spent, held, started = self._processor_seconds(), self._megabytes(), time.monotonic()
         arrivals = np.array(self._peers.submit(pose_arrivals, self._network, seconds).result())
         share = (self._processor_seconds() - spent) / (time.monotonic() - started)
         with self._stand.lock:
@@ -118,14 +118,14 @@ class _Session:
             f"{prefix}scan_to_pose_p99_ms": np.percentile(delays, 99),
             f"{prefix}longest_pose_interval_ms": 1000 * np.diff(arrivals).max(),
             f"{prefix}daemon_percent_of_a_core": 100 * share,
+            f"{prefix}memory_growth_mb": self._megabytes() - held,
         }
 
     def crowded(self, seconds: float) -> dict[str, float]:
         lasting = WARM_UP + seconds + 3 * REPEATS
         refused = self._peers.submit(crowd, self._network, lasting)
         time.sleep(WARM_UP)
-        before = self._megabytes()
-        figures = self.poses("crowded_", seconds) | {"crowded_memory_growth_mb": self._megabytes() - before}
+        figures = self.poses("crowded_", seconds)
         stops: list[float] = []
         while len(stops) < REPEATS:
             self._client.resume()

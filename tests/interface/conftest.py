@@ -114,7 +114,7 @@ class Front:
                     dict(self.seq), len(self.events), *marks, list(jobs.values()), *topics, **stamp
                 )
             case p.Status():
-                return p.StatusReply(latest["health"], None, **stamp)
+                return p.StatusReply(latest["health"], latest.get("pose"), **stamp)
             case p.JobEvents():
                 return p.EventsReply(
                     self.events[command.after : len(self.events) - self.unsaved][:2], **stamp

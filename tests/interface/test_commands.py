@@ -98,6 +98,14 @@ def test_send_can_wait_for_the_end(front, ending, status):
     assert waiting.result() == status
 
 
+def test_here_succeeds_only_where_the_robot_then_finds_itself(front, monkeypatch):
+    monkeypatch.setattr("placecell.daemon.cli.teaching.CONFIRMATION_SECONDS", 0.1)
+    stations = [p.StationInfo("Dock", 0, 0, 0, True), p.StationInfo("lab", 9, 0, 0, False)]
+    front.publish(p.MapMessage(1, [], [], [], stations, []))
+    front.publish(p.PoseMessage("tracking", 0.1, 0, 0, 0.9, 0, 1, 0, 0))
+    assert (main(["here", "dock"]), main(["here", "lab"])) == (0, 1)
+
+
 def test_stop_works_while_the_rest_of_the_settings_are_wrong(front):
     front.config.write_text(front.config.read_text() + "\n[driving]\nmax_sped = 9\n")
     assert main(["stop"]) == 0

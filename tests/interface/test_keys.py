@@ -18,7 +18,7 @@ SEND = WATCH | {"stop", "send", "loaded", "received", "pause", "retry", "cancel"
 
 
 def example(name):
-    values = FIELDS | {"corners": [[0, 0], [1, 0], [0, 1]]}
+    values = FIELDS | {"seconds": 30, "corners": [[0, 0], [1, 0], [0, 1]]}
     required = [field.name for field in msgspec.structs.fields(p.COMMANDS[name]) if field.required]
     return {"command": name} | {field: values[field] for field in required}
 

@@ -57,6 +57,13 @@ def test_a_huge_frame_costs_only_its_own_connection(front):
     assert front.ask(front.connect(zmq.REQ), {"command": "stop"})["ok"]
 
 
+def test_a_message_of_many_frames_is_dropped_whole(front):
+    peer = front.connect(zmq.DEALER)
+    peer.send_multipart([b'{"command": "teach_start"}'] * 1000)
+    assert front.ask(peer, {"id": "next", "command": "status"})["id"] == "next"
+    assert front.commands == [p.Status(id="next")]
+
+
 def test_a_stop_is_obeyed_even_when_it_is_misspelt_in_other_ways(front):
     assert front.ask(front.connect(zmq.REQ), {"id": 7, "command": "stop", "why": "a child"})["ok"]
     assert front.commands == [p.Stop(id="7")]

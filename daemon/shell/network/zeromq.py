@@ -19,8 +19,10 @@ from placecell.drivers.errors import PlacecellError
 TELEMETRY_BACKLOG = 256
 """Messages held for a subscriber that has stopped reading; later ones are dropped."""
 REPLY_BACKLOG = 512
-COMMANDS_PER_TURN = 8
+FRAMES_PER_TURN = 16
 """So many are read before the control loop gets its turn again."""
+LONGEST_ROUTE, LONGEST_ADDRESS = 8, 255
+"""The frames before a command: its sender's address, and those of any proxies. With more it is dropped."""
 
 
 class ZeroMQSockets:
@@ -31,7 +33,8 @@ class ZeroMQSockets:
         self._context = zmq.Context()
         self._authenticator: AsyncioAuthenticator | None = None
         self._next_turn: asyncio.Handle | None = None
-        self._telemetry = self._socket(zmq.PUB, TELEMETRY_BACKLOG, largest_frame=4096)
+        self._route: list[bytes] = []
+        self._telemetry = self._socket(zmq.PUB, TELEMETRY_BACKLOG, largest_frame=512)
         self._commands = self._socket(zmq.ROUTER, REPLY_BACKLOG, MAX_FRAME_BYTES)
         self._commands.router_handover = True
 
@@ -91,14 +94,18 @@ class ZeroMQSockets:
 
     def _read(self) -> None:
         self._next_turn = None
-        for _ in range(COMMANDS_PER_TURN):
+        for _ in range(FRAMES_PER_TURN):
             try:
-                *envelope, body = self._commands.recv_multipart(zmq.NOBLOCK, copy=False)
+                frame = self._commands.recv(zmq.NOBLOCK, copy=False)
             except zmq.Again:
                 return
-            key = self._keys.with_public(str(body["User-Id"])) if self._keys else OWNER
-            route = [frame.bytes for frame in envelope]
-            self._admission.submit(body.bytes, key, route[0], partial(self._respond, route))
+            if not frame.more:
+                route, self._route = self._route, []
+                key = self._keys.with_public(str(frame["User-Id"])) if self._keys else OWNER
+                if len(route) <= LONGEST_ROUTE:
+                    self._admission.submit(frame.bytes, key, route[0], partial(self._respond, route))
+            elif len(self._route) <= LONGEST_ROUTE:
+                self._route.append(frame.bytes[:LONGEST_ADDRESS])
         self._read_soon()
 
     def _respond(self, route: list[bytes], reply: Reply) -> None:
