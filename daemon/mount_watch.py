@@ -34,7 +34,8 @@ class MountWatch:
 
     @property
     def warning(self) -> str | None:
-        return " ".join(filter(None, (laser.askew or laser.turned_over for laser in self._lasers))) or None
+        news = [text for laser in self._lasers for text in (laser.turned_over, laser.askew) if text]
+        return " ".join(news) or None
 
     @property
     def fault(self) -> str | None:
@@ -87,7 +88,8 @@ class _LaserWatch:
                 self._check_turn(devices, name, step, match)
                 self._check_step(name, step, match)
         elif abs(step.theta) < STRAIGHT and BASELINE / 2 < abs(step.x) < 2 * BASELINE:
-            if (match := _match(earlier, later, step)) and _fixes(match, 1):
+            match = _match(earlier, later, step)
+            if match and _fixes(match, 1):
                 self._check_aim(name, step, match)
 
     def _check_turn(self, devices: Devices, name: str, step: Pose, match: Match) -> None:
@@ -98,12 +100,8 @@ class _LaserWatch:
             upside_down = devices.lasers.turn_over(self._mount)
             self._turn_votes, self._earlier = 0, None
             self.turned_over = (
-                None
-                if self.turned_over
-                else (
-                    f"The {name} sees every turn go the wrong way, so it is being used as if `upside_down` were "
-                    f"{str(upside_down).lower()}. Run `placecell calibrate lasers` to put the settings right."
-                )
+                f"The {name} saw every turn go the wrong way, so it is used as if `upside_down` were "
+                f"{str(upside_down).lower()}. Run `placecell calibrate lasers` to put the settings right."
             )
 
     def _check_step(self, name: str, step: Pose, match: Match) -> None:
@@ -129,7 +127,7 @@ class _LaserWatch:
             self.askew = None
         no_news = (abs(error) > ASKEW) == bool(self.askew)
         if no_news and self._earlier and self._turn_votes >= VOTES:
-            self._earlier, self._resting_at = None, self._earlier.odometry
+            self._resting_at, self._earlier = self._earlier.odometry, None
 
 
 def _match(earlier: Sweep, later: Sweep, guess: Pose) -> Match | None:

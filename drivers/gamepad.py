@@ -18,7 +18,11 @@ FROZEN = 1.0
 class Gamepad:
     def __init__(self, settings: GamepadSettings) -> None:
         self._settings = settings
-        self._reset("is not connected")
+        self._trouble: str | None = "is not connected"
+        self._pending = b""
+        self._axes: dict[int, float] = {}
+        self._held = False
+        self._heard = -math.inf
 
     def opened(self) -> None:
         self._reset(None)
@@ -52,11 +56,7 @@ class Gamepad:
         return self._trouble
 
     def _reset(self, trouble: str | None) -> None:
-        self._trouble = trouble
-        self._pending = b""
-        self._axes: dict[int, float] = {}
-        self._held = False
-        self._heard = -math.inf
+        self._trouble, self._pending, self._axes, self._held = trouble, b"", {}, False
 
     def _deflection(self, axis: int) -> float:
         """Pads count up and left as negative."""

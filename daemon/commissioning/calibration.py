@@ -78,8 +78,8 @@ def _laser(fit: MountFit, index: int) -> Result:
         LaserBank(tuple(fit.mounts)).name(index),
         ("lasers", index),
         values | {"upside_down": mount.upside_down},
-        f"±{position_margin * 1000:.0f} mm and ±{yaw_margin:.2f}° (the mark is {POSITION_MARK * 1000:g} mm and "
-        f"{YAW_MARK:g}°); {fit.agreement[index]:.0%} of scans agree",
+        f"±{position_margin * 1000:.0f} mm and ±{yaw_margin:.2f}° (the mark is {POSITION_MARK * 1000:g} mm "
+        f"and {YAW_MARK:g}°); {fit.agreement[index]:.0%} of scans agree",
         position_margin <= POSITION_MARK
         and yaw_margin <= YAW_MARK
         and fit.agreement[index] >= LEAST_AGREEMENT,

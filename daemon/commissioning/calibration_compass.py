@@ -1,4 +1,4 @@
-"""The compass, from a spin on the spot: there the building's bias is constant, and the robot's own iron is not."""
+"""The compass, from a spin on the spot: there the building's bias is constant, so the rest is the robot's."""
 
 import math
 

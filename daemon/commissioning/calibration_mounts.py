@@ -27,7 +27,7 @@ BASELINES = (0.1, 0.35, 0.9, 0.9)
 """Metres or radians between matched scans. Short ones survive a wrong mount, and long ones are precise."""
 LEAST_OVERLAP = 0.4
 PLAIN_WHEELS = np.array([1.0, 1.0, 0.0, 0.0])
-"""Wheel scale, turn scale, veer, and the odometry's delay, which is fitted only to keep it out of the rest."""
+"""Wheel scale, turn scale, veer, and the odometry's delay, which is fitted only to keep it from the rest."""
 WHEELS_SPREAD = np.array([0.2, 0.2, 0.2, 0.05])
 WHEEL_NOISE = np.diag([0.004, 0.002, 0.004]) ** 2
 """What slip adds to a match's own covariance."""
@@ -61,8 +61,8 @@ def fit_mounts(drive: Drive) -> MountFit:
     distance, _, turn = np.abs(drive.steps).sum(axis=0).tolist()
     if turn < LEAST_TURN or distance < LEAST_DISTANCE:
         raise PlacecellError(
-            f"The robot turned {math.degrees(turn):.0f}° and drove {distance:.1f} m. Calibrating needs half a "
-            f"turn and {LEAST_DISTANCE:g} m: try again where there is more room."
+            f"The robot turned {math.degrees(turn):.0f}° and drove {distance:.1f} m. Calibrating needs "
+            f"half a turn and {LEAST_DISTANCE:g} m: try again where there is more room."
         )
     mounts = [_rough_mount(drive, index, told) for index, told in enumerate(drive.settings.lasers)]
     wheels = PLAIN_WHEELS

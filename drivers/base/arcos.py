@@ -123,7 +123,7 @@ class PacketDecoder:
 
     def feed(self, data: bytes) -> list[bytes]:
         data = self.pending + data
-        payloads = []
+        payloads: list[bytes] = []
         at = 0
         while (start := data.find(HEADER, at)) >= 0:
             end = _end_of(data, start)

@@ -29,6 +29,7 @@ class ArcosLink:
         self.moving = False
         self._profiles = load_profiles(settings.profile)
         self._may_speed_up = True
+        self._handshake: Handshake | None = None
         self.closed(0.0)
 
     @property
@@ -54,7 +55,7 @@ class ArcosLink:
         return self.tick(now)
 
     def closed(self, now: float) -> None:
-        self._handshake: Handshake | None = None
+        self._handshake = None
         self._chassis: Chassis | None = None
         self._decoder = arcos.PacketDecoder()
         self._queue: deque[PortAction] = deque()

@@ -23,7 +23,7 @@ RETRY = 1.0
 
 
 def read_chip_calibration(settings: CompassSettings, open_bus: Callable[[str], Bus] = open_bus) -> str | None:
-    """What a BNO055 has learned, as `chip_calibration` takes it; None if it has not finished. Raises OSError."""
+    """What a BNO055 has learned, as `chip_calibration` takes it, or None if it has not finished."""
     address = settings.address or CHIPS["bno055"].address
     with contextlib.closing(open_bus(settings.bus)) as bus:
         if bus.read_i2c_block_data(address, BNO055_STATUS, 1)[0] & 3 != 3:

@@ -128,11 +128,10 @@ def serve_bus(
     def serve() -> None:
         clients: list[socket.socket] = []
         with contextlib.ExitStack() as leftovers:
-            leftovers.callback(lambda: [client.close() for client in clients])
             while not stopping.is_set():
                 for ready in select.select([listener, *clients], [], [], 0.1)[0]:
                     if ready is listener:
-                        clients.append(listener.accept()[0])
+                        clients.append(leftovers.enter_context(listener.accept()[0]))
                         continue
                     try:
                         ready.send(answer(ready.recv(64)))

@@ -47,6 +47,10 @@ class LaserEmulator(Line):
         self._is_urg = model.name.startswith("URG")
         self._period = model.period * MOTOR_ERROR
         self._angles = model.angles(Layout(model.first, model.last))
+        self._stream: Stream | None = None
+        self._requests: list[str] = []
+        self._half_request = b""
+        self._boot_ends = self._turn_ends = now
         self.power_cycle(now, 0.0)
         self.set_clock(now, clock_ms)
 
@@ -79,7 +83,7 @@ class LaserEmulator(Line):
         self._boot_ends = self._turn_ends = now + boot_time
         self._old_protocol, self._clock_mode = self._is_urg, False
         self._half_request = b""
-        self._requests: list[str] = []
+        self._requests = []
         self._fault = ("", -math.inf)
         self._outgoing.clear()
         self._reset(now)
@@ -103,7 +107,7 @@ class LaserEmulator(Line):
         self._fault = (status, now + seconds)
 
     def _reset(self, now: float) -> None:
-        self._stream: Stream | None = None
+        self._stream = None
         self._lit = self._paused = False
         self._rs232_rate = BAUD_RATES[0]
         self.baud = self.baud and self._rs232_rate

@@ -21,7 +21,7 @@ from placecell.drivers.types import Pose, wrap
 from placecell.hil.hardware import RIG_SETTINGS
 from placecell.hil.incidents import KnockLaser, SwapLasers
 from placecell.hil.stand import Stand, free_ports, running_daemon
-from placecell.hil.trial import Trial
+from placecell.hil.trial import Conditions, Trial
 from placecell.hil.world.plans import load_floor
 
 REMARK = "# Bolted on by the workshop.\n"
@@ -133,17 +133,22 @@ def test_a_bno055_keeps_what_it_learned(bench):
     ("device", "degrees", "words"), [("laser0", 4, "front laser.*left"), ("laser1", -4, "rear laser.*right")]
 )
 def test_a_knocked_laser_is_noticed(office, device, degrees, words):
-    assert office.deliver(office.next_station()).arrived and not office.rig.health.warnings
+    assert office.deliver(office.next_station()).arrived and not office.rig.faults
     KnockLaser(device=device, degrees=degrees).strike(office.rig.hardware)
-    list(office.run(2))
-    assert re.search(words, office.rig.health.warnings[0])
+    knocked_at = office.world.body.metres
+    for station in [*office.stations][::-1]:
+        office.send(station)
+    assert office.rig.wait_until(lambda: office.rig.faults, 200)
+    print(f"noticed after {office.world.body.metres - knocked_at:.1f} m")
+    assert re.search(words, office.rig.faults[0][1])
 
 
 @pytest.mark.trial
-def test_lasers_that_face_backwards_stop_the_robot(tmp_path):
-    trial = Trial(load_floor("thesis"), 1, stations=3)
+def test_lasers_that_face_backwards_stop_the_robot():
+    trial = Trial(load_floor("thesis"), 1, Conditions(people=0, furnished=False), stations=3)
     for device in ("laser0", "laser1"):
         KnockLaser(device=device, degrees=180).strike(trial.rig.hardware)
+    trial.world.carry(Pose(2.0, 1.9, 0.0))
     trial.rig.wait(3)
     for _ in range(80):
         trial.rig.drive(0.2, 0.0)
