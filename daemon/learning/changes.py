@@ -6,10 +6,12 @@ import numpy as np
 
 from placecell.drivers.types import Floats
 from placecell.maps.building import Building
-from placecell.maps.fitness import MOST_FAILURES, STRIDE, unlocalised
+from placecell.maps.fitness import MOST_FAILURES, unlocalised
 from placecell.maps.places import Places
 from placecell.maps.placing import build_places
 
+STRIDE = 8
+"""One pose in so many is tested: every 2.4 m of each taught pass."""
 Reasons = dict[str, list[int]]
 """The track ids that change, by what is done to them and why."""
 

@@ -1,0 +1,44 @@
+import json
+
+import numpy as np
+import pytest
+
+from placecell.daemon import protocol
+from placecell.daemon.learning.policies import Lesson
+from placecell.hil.bench.room import room
+from placecell.hil.bench.training import fit_table
+from placecell.maps.clustering.qtable import Action
+
+
+@pytest.mark.trial
+def test_deliveries_change_the_map_and_the_owner_can_take_it_back(office):
+    taught = office.rig.robot.building
+    assert all(delivery.arrived and not delivery.contacts for delivery in office.run(4))
+    office.rig.wait(2.0)
+    learned, updates = office.rig.robot.building, office.rig.robot.parts.tuning.learner.updates
+    assert updates and len(learned.places) < len(taught.places)
+    assert "made coarser after clean passes" in learned.history[1].note
+    assert learned.stations == taught.stations
+
+    office.restart()
+    assert office.rig.robot.parts.tuning.learner.updates == updates
+    office.rig.ask(protocol.MapRollback(version=taught.version))
+    assert all(delivery.arrived for delivery in office.run(1))
+    office.rig.wait(2.0)
+    assert np.array_equal(office.rig.robot.building.places.of_track, taught.places.of_track)
+
+
+@pytest.mark.trial
+def test_the_thesis_method_finds_the_squares_only_with_a_fine_map(capsys):
+    room(seeds=1, first_seed=1, deliveries=6, arms=["sd", "30cm"], json=True)
+    arms = json.loads(capsys.readouterr().out)["arms"]
+    assert arms["30cm"]["success_%"]["mean"] > max(60, arms["sd"]["success_%"]["mean"])
+    assert arms["30cm"]["contacts"]["mean"] == arms["sd"]["contacts"]["mean"] == 0
+
+
+def test_training_fills_rare_states_from_the_other_roles():
+    moves = [(Action.COARSER, -1.0, "1"), (Action.SAME, 0.0, "0.5"), (Action.FINER, 2.0, "0.25")]
+    lessons = [Lesson("open clear 0.5", action, reward, f"open clear {to}") for action, reward, to in moves]
+    table = fit_table(lessons * 8)
+    assert table.values["open clear 0.5"] == table.values["narrow clear 0.5"] == [2.0, 1.0, -1.0]
+    assert "open clear 1" not in table.values
