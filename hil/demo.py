@@ -135,7 +135,7 @@ class _Courier:
                     client.resume()
             if not patient and (state is JobState.NEEDS_HELP or self._trial.rig.now > deadline):
                 raise PlacecellError(f"Job {job} did not arrive. {health.standing or story.job.reason}")
-            time.sleep(LOOK / self._speed)
+            time.sleep(LOOK)
         if state is not JobState.DONE:
             self._say(f"Job {job}: {state}. {story.job.reason}")
         else:

@@ -77,6 +77,6 @@ class Teacher:
             raise PlacecellError(f"The teacher is stuck at ({x:.2f}, {y:.2f}) after {rig.now:.0f} s. {why}")
         if rig.robot.parts.interlock.latched:
             rig.resume()
-        reach = footprint(self._body.pose, POWERBOT.front + COURTESY * (twist.speed > 0))
-        rig.drive(*(twist if gap_to_discs(reach, rig.world.people.bodies) > 0.05 else STILL))
+        ahead = footprint(self._body.pose, POWERBOT.front + COURTESY, -POWERBOT.front)
+        rig.drive(*(STILL if twist.speed > 0 and gap_to_discs(ahead, rig.world.people.bodies) < 0 else twist))
         rig.cycle()

@@ -7,6 +7,7 @@ import numpy as np
 
 from placecell.drivers.errors import PlacecellError
 from placecell.hil.world.floor import CELL, Floor, read_floor
+from placecell.hil.world.widening import widen_doors
 
 Rectangle = tuple[float, float, float, float]
 """Left, bottom, width and height."""
@@ -15,8 +16,10 @@ DOOR = 0.9
 
 
 def load_floor(name: str | Path, folder: Path = Path()) -> Floor:
-    """`office`, `thesis`, `generated:SEED`, or the path of a ROS map-server YAML."""
-    match str(name).split(":"):
+    """`office`, `thesis`, `generated:SEED`, the path of a ROS map-server YAML, or `widened:` and a floor."""
+    match str(name).split(":", 1):
+        case ["widened", narrow]:
+            return widen_doors(load_floor(narrow, folder))
         case ["office"]:
             return office()
         case ["thesis"]:

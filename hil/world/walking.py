@@ -13,6 +13,7 @@ RADIUS = 0.2
 """Feet included: any touch of this disc is a contact, though sensors find only the legs."""
 LEG = 0.065
 PERSONAL_SPACE = RADIUS + 0.12
+SQUEEZING_PAST = RADIUS + 0.06
 PATIENCE = 3.0
 MAKING_WAY = 4.0
 """For this long a thwarted walker makes way for the robot, before going back the way that they came."""
@@ -54,12 +55,20 @@ def _away(robot: Box, x: float, y: float) -> float:
 
 
 @subkernel
-def _rejoin(walkers: Floats, i: int, way: Floats) -> None:
+def _rejoin(walkers: Floats, i: int, way: Floats, robot: Box) -> None:
+    """Take up the way at its nearest point, in the direction that keeps farther from a robot close by."""
     least = math.inf
     for place in range(len(way)):
         distance = abs(way[place, 0] - walkers[i, X]) + abs(way[place, 1] - walkers[i, Y])
         if distance < least:
             least, walkers[i, PLACE] = distance, place
+    lead = 0.0
+    for step in range(1, 30):
+        ahead, behind = (int(walkers[i, PLACE]) + step) % len(way), (int(walkers[i, PLACE]) - step) % len(way)
+        lead += min(2.0, point_gap(robot, way[ahead, 0], way[ahead, 1]))
+        lead -= min(2.0, point_gap(robot, way[behind, 0], way[behind, 1]))
+    if abs(lead) > 0.1:
+        walkers[i, DIRECTION] = math.copysign(1.0, lead)
 
 
 @kernel(f"void(f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, f8[:, ::1], {BOX}, f8)")
@@ -76,19 +85,18 @@ def walk(
         if walkers[i, YIELDING] > 0:
             walkers[i, YIELDING] -= dt
             if walkers[i, YIELDING] <= 0:
-                _rejoin(walkers, i, way)
+                _rejoin(walkers, i, way, robot)
             if space > 1.5:
                 continue
-            bearing = _away(robot, x, y)
+            bearing, least_space = _away(robot, x, y), min(SQUEEZING_PAST, space)
         else:
-            bearing = _aim(walkers, i, way)
+            bearing, least_space = _aim(walkers, i, way), min(PERSONAL_SPACE, space + step / 4)
             getting_on = walkers[i, PLACE] != place and space > 2 * PERSONAL_SPACE
             walkers[i, THWARTED] = 0.0 if getting_on else walkers[i, THWARTED] + dt
             if walkers[i, THWARTED] > PATIENCE:
                 walkers[i, DIRECTION], walkers[i, THWARTED] = -walkers[i, DIRECTION], 0.0
                 walkers[i, YIELDING] = MAKING_WAY if space < 1.5 else dt
         least_room = min(RADIUS, _room(clearance, resolution, boxes, x, y))
-        least_space = min(PERSONAL_SPACE, space + step / 4)
         for attempt in range(9):
             heading = bearing + 0.4 * ((attempt + 1) // 2) * (1 - 2 * (attempt & 1))
             to_x, to_y = x + step * math.cos(heading), y + step * math.sin(heading)

@@ -8,6 +8,7 @@ from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import Pose
 from placecell.hil.world.plans import carve, load_floor
 from placecell.hil.world.tour import Stop, in_rooms, pick_tour, plan_tour
+from placecell.hil.world.widening import widen_doors
 
 YAML = "image: plan.{}\nresolution: {}\norigin: [10, 20, {}]\nnegate: {}\nfree_thresh: 0.25\n"
 
@@ -85,6 +86,18 @@ def test_a_route_takes_a_gap_of_090_but_not_of_085():
     assert tour(0.9).metres > 7
     with pytest.raises(PlacecellError, match="cannot reach"):
         tour(0.85)
+
+
+def test_narrow_doors_can_be_widened_and_the_floor_says_so():
+    floor = widen_doors(carve("flat", [(0.2, 0.2, 4, 3), (4.2, 1.3, 0.15, 0.7), (4.35, 0.2, 3, 3)]))
+    assert "widened" in floor.name and in_rooms(floor, np.array([[2.0, 1.7], [6.0, 1.7]])).tolist() == [
+        False,
+        True,
+    ]
+    assert (
+        plan_tour(floor, [Stop("a", Pose(2, 1.7)), Stop("b", Pose(6, 1.7))], np.random.default_rng(0)).metres
+        > 7
+    )
 
 
 @pytest.mark.trial

@@ -146,7 +146,7 @@ def test_people_come_close_but_never_walk_into_a_standing_robot(hall):
         hall.step(step / 10)
         gaps.append(gap_to_discs(footprint(hall.body.pose), hall.people.bodies))
         sides.add(bool(hall.people.bodies[0, 0] > 7))
-    assert 0.1 < min(gaps) < 0.2 and len(sides) == 2
+    assert 0.05 < min(gaps) < 0.2 and len(sides) == 2
 
 
 def test_stations_can_turn_see_walls_and_half_are_in_rooms(toured_office):

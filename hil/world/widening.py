@@ -1,0 +1,36 @@
+"""Widens the doors of a plan whose rooms a PowerBot cannot enter."""
+
+import numpy as np
+from scipy import ndimage
+
+from placecell.hil.world.floor import Floor
+from placecell.hil.world.tour import TURNING_ROOM
+from placecell.hil.world.ways import NEIGHBOURS, PASSABLE, Ways, largest_part
+
+NARROWEST_DOOR = 0.55
+WIDENED = 0.9
+
+
+def widen_doors(floor: Floor) -> Floor:
+    """Cut a 0.9 m way to every room that has space to turn in and that a person could walk into."""
+    passable, walkable = floor.clearance >= PASSABLE, largest_part(floor.clearance >= NARROWEST_DOOR / 2)
+    labels, count = ndimage.label(passable & walkable, NEIGHBOURS)
+    parts = np.argsort(-np.bincount(labels.ravel())[1:], kind="stable") + 1
+    centres = ndimage.maximum_position(floor.clearance, labels, parts) if count else []
+    ways, cut = Ways(floor, walkable), np.zeros_like(floor.solid)
+    nodes = [ways.nearest(column * floor.resolution, row * floor.resolution) for row, column in centres]
+    for node in nodes[1:]:
+        if ways.clearance[node] >= TURNING_ROOM and (way := ways.cheapest(node, nodes[0])) is not None:
+            line = ndimage.gaussian_filter1d(ways.points[way], 4, axis=0, mode="nearest")
+            pinched = ndimage.minimum_filter1d(ways.clearance[way], 9) < PASSABLE
+            columns, rows = np.rint(line[pinched] / floor.resolution).astype(int).T
+            cut[rows, columns] = True
+    if not cut.any():
+        return floor
+    # Clearance is measured between corners, so a cell goes if any of its four corners is too near.
+    near = ndimage.distance_transform_edt(~cut) * floor.resolution < WIDENED / 2 - 1e-6
+    near[:-1] |= near[1:].copy()
+    near[:, :-1] |= near[:, 1:].copy()
+    return Floor(
+        floor.solid & ~near, floor.resolution, floor.origin, f"{floor.name} with doors widened to 0.9 m"
+    )
