@@ -25,7 +25,7 @@ _CENTRE = 15_000.0
 
 
 def city(blocks: int, side: float, random: np.random.Generator, gaps: Point = (2.0, 14.0)) -> list[Box]:
-    """Corridors at multiples of `side`, from 0 to `blocks × side` both ways, with a pilaster every so often."""
+    """Corridors at multiples of `side`, up to `blocks × side` both ways, with a pilaster every so often."""
     half, middles = (side - CORRIDOR) / 2, (np.arange(-1, blocks + 1) + 0.5) * side
     boxes = [(x, y, half, half) for x in middles for y in middles]
     for line in np.arange(blocks + 1) * side:

@@ -24,8 +24,8 @@ from placecell.maps.track import Track
 
 NEIGHBOURHOOD = 3.0
 TIED_HOPS = 4
-MOST_PARTNERS = 2
-LEAST_OVERLAP = 0.4
+MOST_PARTNERS = 3
+LEAST_OVERLAP = 0.25
 LINK_DISTANCE = 0.5
 
 

@@ -16,7 +16,7 @@ from placecell.maps.poses import apart, carried
 
 SURE = 0.8
 """A search radius too small to hold a look-alike."""
-LEAST_OVERLAP = 0.35
+LEAST_OVERLAP = 0.25
 MOST_CONFLICT = 0.1
 LEAST_GRIP = 2.0
 _FEWEST_POINTS = 20
@@ -34,7 +34,7 @@ class _Candidate(NamedTuple):
 
     @property
     def credit(self) -> float:
-        """Overlap soon stops counting: a look-alike in the middle of old ground has more than the truth at its edge."""
+        """Overlap soon stops counting: a look-alike amid old ground has more than the truth at its edge."""
         return min(self.fit.overlap, 0.5) + self.fit.overlap / 5 - 3 * self.conflict - self.surprise / 60
 
 
@@ -53,7 +53,7 @@ def find_loop(network: Network, older: int, covariance: Floats) -> Loop | None:
     if slipped:
         covariance = covariance + _SLIP
         candidates = _candidates(network, scan, older, covariance)
-    candidates = [it for it in candidates if it.fit.overlap > LEAST_OVERLAP / 2]
+    candidates = [it for it in candidates if it.fit.overlap > 0.7 * LEAST_OVERLAP]
     best = max(candidates, key=lambda it: it.credit, default=None)
     if best is None or best.fit.overlap < LEAST_OVERLAP or best.conflict > MOST_CONFLICT:
         return None
@@ -70,7 +70,11 @@ def find_loop(network: Network, older: int, covariance: Floats) -> Loop | None:
     else:
         weight = min(fit.grip / 6, 1.0) * min((fit.overlap - 3 * best.conflict) / 0.5, 1.5)
         shift = fit.pose.distance_to(network.pose(-1))
-        needed = 0.0 if radius_of(covariance) < SURE else min(0.5 + shift, 2.0) + best.surprise / 4 + slipped
+        needed = (
+            0.0
+            if radius_of(covariance) < (2 * SURE if shift < SURE * 0.75 else SURE)
+            else min(0.5 + shift, 2.0) + best.surprise / 4 + slipped
+        )
     information, back = floored(information), -network.poses[best.older, 2]
     left_over = np.linalg.inv(information + np.linalg.inv(covariance))
     step = fit.pose.relative_to(network.pose(best.older))
@@ -144,6 +148,7 @@ def _conflict(network: Network, around: list[int], target: Target, pose: Pose) -
 
 
 def _seen_through(observers: list[tuple[Stretch, Pose]], surface: Floats, every: int) -> float:
+    surface = surface[np.hypot(surface[:, 2], surface[:, 3]) > 0.75]  # Beams often miss thin things.
     tally = np.zeros((len(surface), 2), np.int64)
     for stretch, pose in observers:
         for sample, offset in zip(stretch.samples[::every], stretch.offsets[::every].tolist(), strict=True):

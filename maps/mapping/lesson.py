@@ -17,6 +17,7 @@ from placecell.maps.track import Track
 
 _STEP_FLOOR = np.diag([0.004, 0.004, 0.0012]) ** 2
 _PER_DOUBT = np.diag([0.5, 0.5, 0.1]) ** 2
+_PER_TURN = np.diag([0.02, 0.02, 0.015]) ** 2
 _START = np.diag([0.15, 0.15, 0.04]) ** 2
 """The covariance of the tracked pose at which a further go begins."""
 _TAUGHT = np.diag([0.015, 0.015, 0.003]) ** 2
@@ -146,7 +147,9 @@ def _step_information(views: tuple[View, ...]) -> Floats:
     slack, turn_slack = 0.005 + 0.1 * distances, 0.005 + 0.05 * distances + 0.1 * np.abs(steps[:, 2])
     wheels = np.eye(3) / np.column_stack([slack, slack, turn_slack])[:, None] ** 2
     scans = carried(floored(np.array([view.evidence for view in views[1:]]), _STEP_FLOOR), -poses[:-1, 2])
-    return floored(wheels + scans, doubts[:, None, None] ** 2 * _PER_DOUBT)
+    return floored(
+        wheels + scans, doubts[:, None, None] ** 2 * _PER_DOUBT + steps[:, 2, None, None] ** 2 * _PER_TURN
+    )
 
 
 def _network_of(building: Building) -> Network:

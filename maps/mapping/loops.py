@@ -14,7 +14,7 @@ from placecell.maps.mapping.proposals import RECENT, older_passes
 PATIENCE = 8
 """Stretches for which a loop waits to be borne out."""
 LAST_CHANCE = 0.6
-"""The share of the usual evidence that is enough when the drive ends, as it often does just where it began."""
+"""The share of the usual evidence that is enough at the end of a drive, which is often its start."""
 WORTH_RELAXING = 50.0
 """New loops that cost less than this leave the poses as they are."""
 DEBUG = None

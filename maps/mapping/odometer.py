@@ -1,7 +1,6 @@
 """Follows the robot by matching its scans against the last few metres, and picks the samples."""
 
 import math
-from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,25 +8,24 @@ import numpy as np
 from placecell.drivers.types import Beam, Floats, Pose, Sweep, wrap
 from placecell.maps.archive import Sample
 from placecell.maps.mapping.fixtures import fixtures
+from placecell.maps.mapping.local_map import LocalMap
 from placecell.maps.mapping.mounts import Mounts
 from placecell.maps.mapping.wheels import Wheels
 from placecell.maps.matching.matcher import Match, Target, conflict
 from placecell.maps.matching.sight import clearance_at
 from placecell.maps.matching.signatures import signature
-from placecell.maps.matching.surfaces import merged, moved
+from placecell.maps.matching.surfaces import moved
 from placecell.maps.track import SECTORS
 
-SAMPLE_DISTANCE = 0.3
-SAMPLE_TURN = 0.6
-MATCH_DISTANCE = 0.1
-MATCH_TURN = 0.1
+SAMPLE_STEP = (0.3, 0.6)
+MATCH_STEP = (0.04, 0.03)
+"""Both are metres and radians."""
 MOST_UNMATCHED = 4
 """Sweeps. Wheels that say nothing may be wrong too."""
 MOST_PASSED_OVER = 2
 MOST_CONFLICT = 0.2
+BAFFLED_DOUBT = 0.3
 FIRM_GRIP = 4.0
-RECENT_SAMPLES = 16
-CELL = 0.1
 FEWEST_POINTS = 8
 SILENCE_REACH = 0.6
 """Within this share of a laser's reach, and 4 m, a beam without an echo probably met nothing."""
@@ -56,33 +54,30 @@ class View:
 class Odometer:
     def __init__(self, start: Pose) -> None:
         self.pose = start
-        self._matched, self._matched_odometry = start, Pose()
+        self._wheels, self._mounts, self._local = Wheels(), Mounts(), LocalMap()
+        self._sampled = self._matched = start
+        self._matched_odometry = Pose()
         self._unmatched = self._passed_over = 0
         self._fit: Match | None = None
-        self._usual_overlap = 0.0
-        self._doubt = 0.0
-        self._wheels, self._mounts = Wheels(), Mounts()
-        self._suspicious = self._shaky = False
-        self._sampled = start
-        self._recent: deque[Floats] = deque(maxlen=RECENT_SAMPLES)
-        self._target: Target | None = None
+        self._usual_overlap = self._doubt = 0.0
+        self._suspicious = False
+        """The wheels were wrong at the last match."""
+        self._shaky = False
+        """The last match was too odd to make a sample of."""
 
     def follow(self, sweep: Sweep) -> View | None:
         """Bring `pose` up to this sweep. Returns a view when one is due."""
-        if self._target is None:
+        if self._local.target is None:
             return self.sample(sweep)
         step = self._wheels.corrected(sweep.odometry.relative_to(self._matched_odometry))
         self.pose = self._matched.compose(step)
         self._unmatched += 1
-        moved_enough = math.hypot(step.x, step.y) >= MATCH_DISTANCE or abs(step.theta) >= MATCH_TURN
-        if not (moved_enough or self._suspicious or self._unmatched >= MOST_UNMATCHED):
+        if not (_exceeds(step, MATCH_STEP) or self._suspicious or self._unmatched >= MOST_UNMATCHED):
             return None
         scan = self._mounts.surface(sweep)
-        if not self._locate(scan, sweep.odometry, patient=True):
-            return None
-        since = self.pose.relative_to(self._sampled)
-        due = math.hypot(since.x, since.y) >= SAMPLE_DISTANCE or abs(since.theta) >= SAMPLE_TURN
-        return self._view(sweep, scan) if due and not self._shaky else None
+        located = self._locate(scan, sweep.odometry, patient=True)
+        due = _exceeds(self.pose.relative_to(self._sampled), SAMPLE_STEP)
+        return self._view(sweep, scan) if located and due and not self._shaky else None
 
     def sample(self, sweep: Sweep) -> View:
         """A view from here, due or not."""
@@ -92,30 +87,34 @@ class Odometer:
 
     def _locate(self, scan: Floats, odometry: Pose, patient: bool) -> bool:
         """False for a scan that is passed over, in the hope that the next will make sense."""
-        if target := self._target:
+        if target := self._local.target:
             counted, scan = odometry.relative_to(self._matched_odometry), fixtures(scan)
             step = self._wheels.corrected(counted)
             distance = math.hypot(step.x, step.y)
             slack, turn_slack = 0.02 + 0.2 * distance, 0.02 + 0.1 * distance + 0.2 * abs(step.theta)
             guess, fit, reversing = self._fit_step(target, scan, step, slack, turn_slack)
-            patient = patient and self._passed_over < MOST_PASSED_OVER and distance < SAMPLE_DISTANCE
-            if fit.overlap < 0.65 * self._usual_overlap:
-                fit = self._search(target, scan, guess, step) or fit
+            if fit.overlap < (0.85 if turn_slack > 0.1 else 0.65) * self._usual_overlap:
+                fit = self._search(target, scan, guess, step, fit) or fit
             baffled = self._is_baffled(target, scan, fit)
-            shift = fit.pose.distance_to(guess)
-            surprised = shift > 2 * slack or abs(wrap(fit.pose.theta - guess.theta)) > 3 * turn_slack
-            if patient and baffled:
+            if (
+                baffled
+                and patient
+                and self._passed_over < MOST_PASSED_OVER
+                and not _exceeds(step, SAMPLE_STEP)
+            ):
                 self._passed_over, self._suspicious = self._passed_over + 1, True
                 return False
-            had_grip = self._has_grip()
+            shift = fit.pose.distance_to(guess)
+            surprised = shift > 2 * slack or abs(wrap(fit.pose.theta - guess.theta)) > 3 * turn_slack
             believable = fit.overlap * len(scan) >= FEWEST_POINTS and not (baffled and surprised)
+            had_grip = self._has_grip()
             self._fit, self.pose = (fit, fit.pose) if believable else (None, guess)
             self._usual_overlap += 0.3 * (fit.overlap - self._usual_overlap)
             self._suspicious = baffled or surprised or reversing
-            self._doubt += surprised * shift + baffled * SAMPLE_DISTANCE
+            self._shaky = surprised and fit.overlap < 0.8 * self._usual_overlap and not self._shaky
+            self._doubt += surprised * shift + baffled * BAFFLED_DOUBT
             if had_grip and self._has_grip():
                 self._wheels.learn(counted, self.pose.relative_to(self._matched))
-            self._shaky = surprised and fit.overlap < 0.8 * self._usual_overlap and not self._shaky
         self._matched, self._matched_odometry = self.pose, odometry
         self._unmatched = self._passed_over = 0
         return True
@@ -142,11 +141,11 @@ class Odometer:
                 return backwards, rival, True
         return guess, fit, False
 
-    def _search(self, target: Target, scan: Floats, guess: Pose, step: Pose) -> Match | None:
+    def _search(self, target: Target, scan: Floats, guess: Pose, step: Pose, poor: Match) -> Match | None:
         """A fit well away from where the wheels say, if it is beyond doubt."""
         radius, turn = min(0.6 + math.hypot(step.x, step.y), 3.0), 0.8 + abs(step.theta)
         for fit in target.search(scan, guess, radius, turn, 2)[:1]:
-            clear = fit.overlap > 0.85 * self._usual_overlap and fit.grip > FIRM_GRIP
+            clear = fit.overlap > max(0.85 * self._usual_overlap, poor.overlap + 0.1) and fit.grip > FIRM_GRIP
             if clear and conflict(scan, target.surface, fit.pose) < MOST_CONFLICT / 2:
                 return fit
         return None
@@ -163,15 +162,16 @@ class Odometer:
 
     def _view(self, sweep: Sweep, scan: Floats) -> View:
         self._mounts.learn(sweep)
-        self._recent.append(moved(scan, *self.pose))
-        nearby = merged(np.concatenate(self._recent), CELL)[0]
-        self._target, self._sampled = Target(nearby), self.pose
-        sample = Sample(
-            np.rint(scan / _GRAIN) * _GRAIN, signature(moved(nearby, *self.pose.inverse())), sweep.heading
-        )
+        nearby = self._local.add(moved(scan, *self.pose))
+        around = signature(moved(nearby, *self.pose.inverse()))
+        sample = Sample(np.rint(scan / _GRAIN) * _GRAIN, np.rint(around / _GRAIN) * _GRAIN, sweep.heading)
         evidence = self._fit.information if self._fit else np.zeros((3, 3))
-        doubt, self._doubt = self._doubt, 0.0
+        doubt, self._doubt, self._sampled = self._doubt, 0.0, self.pose
         return View(sample, self.pose, evidence, doubt, *_silence(sweep), clearance_at(nearby, *self.pose))
+
+
+def _exceeds(step: Pose, limits: tuple[float, float]) -> bool:
+    return math.hypot(step.x, step.y) >= limits[0] or abs(step.theta) >= limits[1]
 
 
 def _silence(sweep: Sweep) -> tuple[Floats, int]:

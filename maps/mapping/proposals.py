@@ -1,4 +1,4 @@
-"""Where on older ground the newest stretch may lie: where the graph expects it, or where signatures put it."""
+"""Where on older ground the newest stretch may lie: where the graph expects, or where signatures put it."""
 
 import math
 from collections.abc import Iterator

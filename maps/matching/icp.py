@@ -51,7 +51,10 @@ def bucketed(surface: Floats) -> tuple[Floats, Ints, Grid]:
 def pair(
     target: Floats, starts: Ints, grid: Grid, source: Floats, pose: Floats, radius: float, partners: Ints
 ) -> None:
-    """Find each source point's nearest target point that faces the same way, or -1."""
+    """Find each source point's nearest target point that faces the same way, or -1.
+
+    Clutter pairs with clutter from any side: a table's leg is the same leg on the way back.
+    """
     left, bottom, columns, rows = grid
     cos, sin = math.cos(pose[2]), math.sin(pose[2])
     for point in range(len(source)):
@@ -65,14 +68,16 @@ def pair(
         end = min(math.floor((x - left + radius) * (1 / _CELL)) + 1, columns)
         low = max(math.floor((y - bottom - radius) * (1 / _CELL)), 0)
         high = min(math.floor((y - bottom + radius) * (1 / _CELL)) + 1, rows if first < end else 0)
-        nearest, partner = radius * radius, -1
+        nearest, partner, rough = radius * radius, -1, not is_flat(source, point)
         for row in range(low, high):
             for other in range(starts[row * columns + first], starts[row * columns + end]):
                 at = np.uint64(other)  # Spares the check for a negative index.
                 squared = (target[at, 0] - x) ** 2 + (target[at, 1] - y) ** 2
-                if (squared < nearest) & (target[at, 2] * nx + target[at, 3] * ny > 0.02):
+                facing = target[at, 2] * nx + target[at, 3] * ny > 0.02
+                both_rough = rough & (target[at, 2] ** 2 + target[at, 3] ** 2 < 0.5)
+                if (squared < nearest) & (facing | both_rough):
                     nearest, partner = squared, other
-        if partner >= 0 and is_flat(source, point) and is_flat(target, partner):
+        if partner >= 0 and not rough and is_flat(target, partner):
             partner = partner if target[partner, 2] * nx + target[partner, 3] * ny > 0.7 else -1
         partners[point] = partner
 
@@ -146,7 +151,8 @@ def _step(
 
 
 @kernel(
-    "UniTuple(f8, 7)(f8[:, ::1], i8[::1], Tuple((f8, f8, i8, i8)), f8[:, ::1], UniTuple(f8, 3), f8, f8, f8[:, ::1])"
+    "UniTuple(f8, 7)"
+    "(f8[:, ::1], i8[::1], Tuple((f8, f8, i8, i8)), f8[:, ::1], UniTuple(f8, 3), f8, f8, f8[:, ::1])"
 )
 def align(
     target: Floats,
