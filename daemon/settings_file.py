@@ -56,7 +56,9 @@ def load_settings(path: Path | None, only: Collection[str] | None = None) -> Set
 
 def settings_text(settings: Settings) -> str:
     """TOML that holds only what differs from the defaults."""
-    return PREAMBLE + msgspec.toml.encode(_without_defaults(settings)).decode()
+    import tomlkit  # Here, so that commands which only read settings do not wait for it.
+
+    return PREAMBLE + tomlkit.dumps(_without_defaults(settings))
 
 
 def write_settings(path: Path, settings: Settings) -> None:

@@ -86,8 +86,6 @@ def _lines(heard: _Listener) -> Iterator[Finding]:
 def _watchdog(chassis: Chassis) -> Finding:
     fix = f"Set the watchdog to {SHORT_WATCHDOG * 1000:.0f} ms with the maker's configuration tool."
     cap = f"the speed is capped at {chassis.max_speed:.2f} m/s."
-    if chassis.watchdog is None:
-        return Finding("warn", "firmware watchdog", f"This back end cannot read it, so {cap}", fix)
     if chassis.watchdog > SHORT_WATCHDOG:
         return Finding("warn", "firmware watchdog", f"It waits {chassis.watchdog:g} s, so {cap}", fix)
     return Finding("ok", "firmware watchdog", f"It halts the wheels after {chassis.watchdog:g} s of silence.")
