@@ -4,7 +4,7 @@ import asyncio
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import AsyncExitStack, ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -41,11 +41,12 @@ class Broadcast:
             thread = held.enter_context(ThreadPoolExecutor(1, "sockets"))
             held.callback(self._ending.set)
             serving = thread.submit(asyncio.run, self._serve(storage, started))
-            serving.add_done_callback(lambda _: started.done() or started.set_exception(serving.exception()))
-            started.result()
-            for callbacks, callback in ((rig.listeners, self._hear), (rig.watchers, self._keep_pace)):
-                callbacks.append(callback)
-                held.callback(callbacks.remove, callback)
+            for ended in wait([started, serving], return_when=FIRST_COMPLETED).done:
+                ended.result()
+            rig.listeners.append(self._hear)
+            held.callback(rig.listeners.remove, self._hear)
+            rig.watchers.append(self._keep_pace)
+            held.callback(rig.watchers.remove, self._keep_pace)
             self._held = held.pop_all()
         return self
 

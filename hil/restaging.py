@@ -23,7 +23,7 @@ from placecell.maps.store import write_map
 
 CELL = 0.025
 """Finer than most plans, so that rounding does not narrow the doors."""
-KEPT_SETTINGS = ("lasers", "compass", "driving", "jobs", "learning")
+KEPT_SETTINGS = ("lasers", "driving", "jobs", "learning")
 LEFT_OUT = (protocol.Query, protocol.Loaded, protocol.Received, protocol.Drive, protocol.Feedback)
 PREAMBLE = "# Made from a recording. Add what the robot met, as events, and say what should happen.\n"
 

@@ -1,5 +1,6 @@
 """The real core, drivers and codecs against emulated hardware, on a virtual clock."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -33,11 +34,11 @@ Listener = Callable[[CoreEvent, Sequence[Effect]], None]
 class Rig:
     """Plays the part of the daemon's shell. It can be pickled, without its `listeners` and `watchers`."""
 
-    def __init__(self, hardware: Hardware, settings: Settings, stored: Stored | None = None) -> None:
+    def __init__(self, hardware: Hardware, settings: Settings) -> None:
         self.hardware, self.world = hardware, hardware.world
-        self.stored = stored or Stored()
-        """What a start would find on disk."""
-        self.jobs: dict[int, Job] = {job.id: job for job in self.stored.jobs}
+        self.settings, self.stored = settings, Stored()
+        """`stored` is what a start would find on disk."""
+        self.jobs: dict[int, Job] = {}
         self.log: list[tuple[float, str]] = []
         """Faults, alerts and the stories of jobs."""
         self.faults: list[tuple[float, str]] = []
@@ -46,7 +47,7 @@ class Rig:
         self.watchers: list[Callable[[], None]] = []
         """Each is called after every tick."""
         self._cycles = self._boots = self._commands = 0
-        self.restart(settings)
+        self.restart()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "listeners": [], "watchers": []}
@@ -75,10 +76,10 @@ class Rig:
         self.stored = replace(self.stored, building=building or self.stored.building, jobs=jobs)
         self._boots += 1
         self.robot = Robot(self.settings, self.stored, f"rig{self._boots}", self.now, EPOCH + self.now)
-        self.hung = False
-        """While set, events wait for the core. The base's process lives on."""
+        self.hung_until = 0.0
+        """Until then, events wait for the core. The base's process lives on."""
         self._unheard: deque[CoreEvent] = deque()
-        self._link = ArcosLink(self.settings.base)
+        self._link, self._link_due = ArcosLink(self.settings.base), math.inf
         self._compass = self.settings.compass and CompassReader(self.settings.compass, self.hardware.open_bus)
         self._open: set[str] = set()
         self._work: deque[WorkDone] = deque()
@@ -87,21 +88,20 @@ class Rig:
     def cycle(self) -> None:
         """Let one tick's time pass."""
         self._cycles += 1
-        end, devices = self._cycles * TICK, self.hardware.serial
+        end, hardware, devices = self._cycles * TICK, self.hardware, self.hardware.serial
         self._mind_plugs()
         while True:
-            due, port = min((device.next_due, port) for port, device in devices.items())
-            link_due = self._link.next_due
-            if min(due, link_due) > end:
+            due, port = min([(device.next_due, port) for port, device in devices.items()])
+            if min(due, self._link_due) > end:
                 break
-            self.hardware.now = max(self.now, min(due, link_due))
-            if link_due < due:
-                self._carry_out(self._link.tick(self.now))
-            elif (data := devices[port].advance(self.now)) and port in self._open:
+            now = hardware.now = max(hardware.now, min(due, self._link_due))
+            if self._link_due < due:
+                self._obey_link(self._link.tick(now))
+            elif (data := devices[port].advance(now)) and port in self._open:
                 if port == "base":
-                    self._carry_out(self._link.received(self.now, data))
-                self.step(Received(self.now, port, data))
-        self.hardware.now = end
+                    self._obey_link(self._link.received(now, data))
+                self.step(Received(now, port, data))
+        hardware.now = end
         self.world.step(end)
         if self._compass and not self.hardware.bus.blocked:
             for event in self._compass.poll(self.hardware.clock):
@@ -149,7 +149,7 @@ class Rig:
 
     def step(self, event: CoreEvent) -> None:
         self._unheard.append(event)
-        while self._unheard and not self.hung:
+        while self._unheard and self.now >= self.hung_until:
             effects = self.robot.step(event := self._unheard.popleft())
             for listen in self.listeners:
                 listen(event, effects)
@@ -167,7 +167,11 @@ class Rig:
                 if port == "base" and trouble:
                     self._link.closed(self.now)
                 elif port == "base":
-                    self._carry_out(self._link.opened(self.now))
+                    self._obey_link(self._link.opened(self.now))
+
+    def _obey_link(self, actions: Iterable[Effect | LeaseExpired]) -> None:
+        self._link_due = self._link.next_due
+        self._carry_out(actions)
 
     def _carry_out(self, effects: Iterable[Effect | LeaseExpired]) -> None:
         for effect in effects:
@@ -175,7 +179,7 @@ class Rig:
                 case events.Publish():
                     pass
                 case Grant():
-                    self._carry_out(self._link.grant(self.now, effect))
+                    self._obey_link(self._link.grant(self.now, effect))
                 case Write(port, data) if port in self._open:
                     self.hardware.serial[port].receive(self.now, data)
                 case SetBaud(port, baud) if port in self._open:

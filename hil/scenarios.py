@@ -96,6 +96,10 @@ class Start(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     y: Metres
     degrees: Degrees = 0.0
 
+    @property
+    def pose(self) -> Pose:
+        return Pose(self.x, self.y, math.radians(self.degrees))
+
 
 class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
     version: int = FORMAT
@@ -173,7 +177,7 @@ def set_up(scenario: Scenario, folder: Path) -> Trial:
         moved_furniture=scenario.moved_furniture,
         mishaps=scenario.mishaps,
     )
-    start = scenario.start and Pose(scenario.start.x, scenario.start.y, math.radians(scenario.start.degrees))
+    start = scenario.start.pose if scenario.start else None
     if scenario.map is not None:
         return _in_map(scenario.seed, floor, conditions, settings, folder / scenario.map, start)
     trial = Trial(floor, scenario.seed, conditions, settings, scenario.stations).teach()
@@ -211,7 +215,6 @@ class _Play:
         self._happened: list[tuple[float, Event]] = []
         self._arrivals: set[int] = set()
         self._unmet: list[str] = []
-        self._wakes_at = 0.0
 
     def run(self) -> Verdict:
         rig, replay, body = self._rig, self._replay, self._trial.world.body
@@ -219,7 +222,6 @@ class _Play:
         rig.listeners.append(self._hear)
         busy_until = 0.0
         while (seconds := rig.now - self._start) < min(self._scenario.seconds, busy_until + AFTERMATH):
-            rig.hung = rig.now < self._wakes_at
             previous = self._happened[-1][0] if self._happened else 0.0
             if self._waiting and self._waiting[0].due(seconds, previous, body.twist.speed):
                 self._happened.append((seconds, event := self._waiting.popleft()))
@@ -227,9 +229,9 @@ class _Play:
                 self._cause(event)
                 continue
             open_jobs = [job for job in rig.jobs.values() if not job.state.ended]
-            for job in open_jobs if not rig.hung else ():
+            for job in open_jobs:
                 self._trial.attend(job)
-            if self._waiting or open_jobs or rig.hung:
+            if self._waiting or open_jobs or rig.now < rig.hung_until:
                 busy_until = max(busy_until, seconds)
             rig.cycle()
         rig.listeners.remove(self._hear)
@@ -259,7 +261,7 @@ class _Play:
                 case Restart():
                     rig.restart()
                 case Hang(seconds):
-                    self._wakes_at = rig.now + seconds
+                    rig.hung_until = rig.now + seconds
                 case Carry(station) if station in trial.stations:
                     trial.world.carry(trial.stations[station])
                 case Carry(station):

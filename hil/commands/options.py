@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter, validators
 
 FloorName = Annotated[
-    str, Parameter(help="A ROS map-server YAML, or a built-in floor: `office`, `thesis`, `generated:SEED`.")
+    str, Parameter(help="A ROS map-server YAML, `office`, `thesis`, `generated:SEED` or `widened:FLOOR`.")
 ]
 Seed = Annotated[
     int,

@@ -32,7 +32,9 @@ def trial(
     record: Path | None = None,
     json: Json = False,
 ) -> int:
-    """Teach a floor, then deliver, on a virtual clock. Exits 1 unless all arrived and nothing was touched.
+    """Teach a floor, then deliver, on a virtual clock.
+
+    It exits 1 if the robot touched anything, falsely claimed to arrive, or never arrived.
 
     For example:
 
@@ -54,7 +56,8 @@ def trial(
         Run the flight recorder, with this as its data folder.
     """
     began = time.process_time()
-    settings = replace(RIG_SETTINGS, learning=LearningSettings(enabled=learning == "on"), data=str(record))
+    settings = replace(RIG_SETTINGS, learning=LearningSettings(enabled=learning == "on"))
+    settings = replace(settings, data=str(record)) if record else settings
     run = Trial(load_floor(floor), seed, Conditions(people=people), settings, stations)
     with ExitStack() as outputs:  # Opened first and written last, so that even a failed trial leaves them.
         if trace:
@@ -89,7 +92,9 @@ def trial(
         print_json(summary)
     else:
         _tell(summary)
-    return int(bool(summary["troubles"]))
+    return int(
+        bool(summary["contacts"] or summary["false_arrivals"] or (deliveries and not summary["arrived"]))
+    )
 
 
 def _tell(summary: dict[str, Any]) -> None:

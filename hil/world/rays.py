@@ -37,54 +37,84 @@ def _grow_squares(solid: Bools, sides: Octets) -> None:
 
 
 @subkernel
-def _to_cells(
-    leaps: Octets, normals: NDArray[np.int8], x: float, y: float, dx: float, dy: float, reach: float
-) -> tuple[float, float]:
-    """In cells. Each leap ends exactly on the edge of a free square."""
-    quadrant = (dx < 0) + 2 * (dy < 0)
-    right, up = -1.0 if dx < 0 else 1.0, -1.0 if dy < 0 else 1.0
-    # Along a cell's very edge, rounding would never let the ray cross it.
-    dx, dy = right * max(abs(dx), 1e-5), up * max(abs(dy), 1e-5)
-    per_x, per_y = 1 / dx, 1 / dy
-    column, row, travelled = int(x), int(y), 0.0
-    if not (0 <= row < leaps.shape[1] and 0 <= column < leaps.shape[2]):
-        return 0.0, 1.0
-    while leaps[quadrant, row, column]:
-        side = leaps[quadrant, row, column]
-        to_x = (column + (dx < 0) + right * side - x) * per_x
-        to_y = (row + (dy < 0) + up * side - y) * per_y
-        travelled = max(travelled, min(to_x, to_y)) + 1e-5
-        if travelled > reach:
-            return MISSED, 0.0
-        column, row = int(x + dx * travelled), int(y + dy * travelled)
-    before = max(0.0, travelled - 1.0)
-    column, row = int(x + dx * before), int(y + dy * before)
-    return travelled, abs(normals[row, column, 0] * dx + normals[row, column, 1] * dy) / 127
+def _strike_cells(leaps: Octets, normals: NDArray[np.int8], cell: float, rays: Floats, found: Floats) -> None:
+    """Each leap ends exactly on the edge of a free square."""
+    per_metre = 1 / cell
+    for i in range(rays.shape[1]):
+        x, y, reach = rays[0, i] * per_metre, rays[1, i] * per_metre, found[0, i] * per_metre
+        leftward, downward = int(rays[2, i] < 0), int(rays[3, i] < 0)
+        quadrant, right, up = leftward + 2 * downward, 1 - 2 * leftward, 1 - 2 * downward
+        # Along a cell's very edge, rounding would never let the ray cross it.
+        dx, dy = right * max(abs(rays[2, i]), 1e-5), up * max(abs(rays[3, i]), 1e-5)
+        per_x, per_y, column, row, travelled = 1 / dx, 1 / dy, int(x), int(y), 0.0
+        inside = 0 <= row < leaps.shape[1] and 0 <= column < leaps.shape[2]
+        side = int(leaps[quadrant, row, column]) if inside else 0
+        while side:
+            to_x, to_y = (
+                (column + leftward + right * side - x) * per_x,
+                (row + downward + up * side - y) * per_y,
+            )
+            travelled = max(travelled, min(to_x, to_y)) + 1e-5
+            if travelled > reach:
+                break
+            column, row = int(x + dx * travelled), int(y + dy * travelled)
+            side = int(leaps[quadrant, np.uintp(row), np.uintp(column)])  # Unsigned indices are quicker.
+        if inside and not side:
+            before = max(0.0, travelled - 1.0)
+            column, row = int(x + dx * before), int(y + dy * before)
+            found[0, i] = travelled * cell
+            found[1, i] = abs(normals[row, column, 0] * dx + normals[row, column, 1] * dy) / 127 + 1e-9
 
 
 @subkernel
-def _to_box(boxes: Floats, k: int, x: float, y: float, dx: float, dy: float) -> tuple[float, float]:
-    cos, sin, x, y = boxes[k, 2], boxes[k, 3], boxes[k, 0] - x, boxes[k, 1] - y
-    along, across = cos * dx + sin * dy, cos * dy - sin * dx
-    if abs(x * dy - y * dx) > boxes[k, 4] * abs(across) + boxes[k, 5] * abs(along):
-        return MISSED, 0.0
-    if x * dx + y * dy < -boxes[k, 4] - boxes[k, 5]:
-        return MISSED, 0.0
-    to_end = ((cos * x + sin * y) * math.copysign(1.0, along) - boxes[k, 4]) / max(abs(along), 1e-12)
-    to_side = ((cos * y - sin * x) * math.copysign(1.0, across) - boxes[k, 5]) / max(abs(across), 1e-12)
-    if max(to_end, to_side) < 0:
-        return MISSED, 0.0
-    return (to_end, abs(along)) if to_end > to_side else (to_side, abs(across))
+def _cone(x: float, y: float, radius: float, reach: float) -> float:
+    """A ray can meet a circle at (x, y) only if its direction's product with (x, y) exceeds this."""
+    if x * x + y * y > (reach + radius) ** 2:
+        return math.inf
+    return math.sqrt(x * x + y * y - radius**2) if x * x + y * y > radius**2 else -math.inf
 
 
 @subkernel
-def _to_disc(discs: Floats, k: int, x: float, y: float, dx: float, dy: float) -> tuple[float, float]:
-    x, y = discs[k, 0] - x, discs[k, 1] - y
-    ahead, half_chord_squared = x * dx + y * dy, discs[k, 2] ** 2 - (x * dy - y * dx) ** 2
-    if ahead < 0 or half_chord_squared < 0:
-        return MISSED, 0.0
-    half_chord = math.sqrt(half_chord_squared)
-    return max(0.0, ahead - half_chord), half_chord / discs[k, 2]
+def _strike_boxes(boxes: Floats, rays: Floats, travel: float, reach: float, found: Floats) -> None:
+    for k in range(len(boxes)):
+        cos, sin, half_length, half_width = boxes[k, 2], boxes[k, 3], boxes[k, 4], boxes[k, 5]
+        towards_x, towards_y = boxes[k, 0] - rays[0, 0], boxes[k, 1] - rays[1, 0]
+        least = _cone(towards_x, towards_y, math.sqrt(half_length**2 + half_width**2) + travel, reach)
+        for i in range(rays.shape[1] if least < math.inf else 0):
+            dx, dy = rays[2, i], rays[3, i]
+            if dx * towards_x + dy * towards_y < least:
+                continue
+            x, y = boxes[k, 0] - rays[0, i], boxes[k, 1] - rays[1, i]
+            along, across = cos * dx + sin * dy, cos * dy - sin * dx
+            if abs(x * dy - y * dx) <= half_length * abs(across) + half_width * abs(along):
+                to_end = ((cos * x + sin * y) * math.copysign(1.0, along) - half_length) / max(
+                    abs(along), 1e-12
+                )
+                to_side = ((cos * y - sin * x) * math.copysign(1.0, across) - half_width) / max(
+                    abs(across), 1e-12
+                )
+                if 0 <= max(to_end, to_side) < found[0, i]:
+                    found[0, i], found[1, i] = (
+                        max(to_end, to_side),
+                        abs(along if to_end > to_side else across),
+                    )
+
+
+@subkernel
+def _strike_discs(discs: Floats, rays: Floats, travel: float, reach: float, found: Floats) -> None:
+    for k in range(len(discs)):
+        towards_x, towards_y, radius = discs[k, 0] - rays[0, 0], discs[k, 1] - rays[1, 0], discs[k, 2]
+        least = _cone(towards_x, towards_y, radius + travel, reach)
+        for i in range(rays.shape[1] if least < math.inf else 0):
+            dx, dy = rays[2, i], rays[3, i]
+            if dx * towards_x + dy * towards_y < least:
+                continue
+            x, y = discs[k, 0] - rays[0, i], discs[k, 1] - rays[1, i]
+            ahead, half_chord_squared = x * dx + y * dy, radius**2 - (x * dy - y * dx) ** 2
+            if ahead > 0 and half_chord_squared > 0:
+                half_chord = math.sqrt(half_chord_squared)
+                if ahead - half_chord < found[0, i]:
+                    found[0, i], found[1, i] = max(0.0, ahead - half_chord), half_chord / radius
 
 
 @kernel(f"void({SCENERY}, f8[:, ::1], f8[::1], f8, f8[:, ::1])")
@@ -104,27 +134,18 @@ def cast(
     `found[0]` gets each ray's range, or `MISSED`, and `found[1]` the cosine of its angle of incidence.
     """
     count = len(angles)
-    rays = np.empty((count, 4))
+    rays = np.empty((4, count))
+    shift_x, shift_y, turn = ends[1, 0] - ends[0, 0], ends[1, 1] - ends[0, 1], ends[1, 2] - ends[0, 2]
     for i in range(count):
         share = i / max(1, count - 1)
-        x = rays[i, 0] = ends[0, 0] + share * (ends[1, 0] - ends[0, 0])
-        y = rays[i, 1] = ends[0, 1] + share * (ends[1, 1] - ends[0, 1])
-        bearing = ends[0, 2] + share * (ends[1, 2] - ends[0, 2]) + angles[i]
-        dx, dy = rays[i, 2], rays[i, 3] = math.cos(bearing), math.sin(bearing)
-        cells, found[1, i] = _to_cells(
-            leaps, normals, x / resolution, y / resolution, dx, dy, reach / resolution
-        )
-        found[0, i] = MISSED if cells == MISSED else cells * resolution
-    for k in range(len(boxes)):
-        size = max(boxes[k, 4], boxes[k, 5])
-        if max(abs(boxes[k, 0] - ends[0, 0]), abs(boxes[k, 1] - ends[0, 1])) < reach + 2 * size:
-            for i in range(count):
-                distance, facing = _to_box(boxes, k, rays[i, 0], rays[i, 1], rays[i, 2], rays[i, 3])
-                if distance < min(found[0, i], reach):
-                    found[0, i], found[1, i] = distance, facing
-    for k in range(len(discs)):
-        if max(abs(discs[k, 0] - ends[0, 0]), abs(discs[k, 1] - ends[0, 1])) < reach + discs[k, 2]:
-            for i in range(count):
-                distance, facing = _to_disc(discs, k, rays[i, 0], rays[i, 1], rays[i, 2], rays[i, 3])
-                if distance < min(found[0, i], reach):
-                    found[0, i], found[1, i] = distance, facing
+        bearing = ends[0, 2] + share * turn + angles[i]
+        rays[0, i], rays[1, i] = ends[0, 0] + share * shift_x, ends[0, 1] + share * shift_y
+        rays[2, i], rays[3, i] = math.cos(bearing), math.sin(bearing)
+        found[0, i], found[1, i] = reach, 0.0
+    travel = abs(shift_x) + abs(shift_y)
+    _strike_boxes(boxes, rays, travel, reach, found)
+    _strike_discs(discs, rays, travel, reach, found)
+    _strike_cells(leaps, normals, resolution, rays, found)
+    for i in range(count):
+        if not found[1, i]:
+            found[0, i] = MISSED

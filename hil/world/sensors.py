@@ -18,6 +18,10 @@ WAVES = 16
 BIAS_SCALE = 0.4
 """Metres over which the building's bias changes."""
 
+# Fresh draws for every beam would cost as much as casting it, so each scan takes a random stretch of these.
+_POOL = 2**18
+_NORMAL, _UNIFORM = np.random.default_rng(0).standard_normal(_POOL), np.random.default_rng(1).random(_POOL)
+
 
 class Laser:
     def __init__(self, scene: Scene, body: Body, told: LaserSettings, random: np.random.Generator) -> None:
@@ -40,7 +44,8 @@ class Laser:
             hand = abs(angles - 0.8 * math.cos(math.pi * start_time)) < 0.3
             found[0, hand], found[1, hand] = HAND_RANGE, 1.0
         millimetres = np.empty(count, np.int64)
-        laser_readings(found, self._random.standard_normal(count), self._random.random(count), millimetres)
+        noise, luck = (int(self._random.random() * (_POOL - count)) for _ in range(2))
+        laser_readings(found, _NORMAL[noise:], _UNIFORM[luck:], millimetres)
         return millimetres
 
 

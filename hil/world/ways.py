@@ -38,7 +38,7 @@ class Ways:
     def __init__(self, floor: Floor, passable: Bools) -> None:
         self._floor = floor
         rows, columns = np.nonzero(passable)
-        self.points: Floats = np.column_stack([columns, rows]) * floor.resolution
+        self.points: Floats = np.column_stack([columns, rows]).astype(np.float64) * floor.resolution
         self.clearance: Floats = floor.clearance[rows, columns]
         self._toll = 1 + 30 * np.maximum(0, 1 - self.clearance) ** 2
 
