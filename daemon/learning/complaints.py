@@ -45,7 +45,7 @@ def fade(limits: Floats, ids: Ints) -> None:
 
 
 def risk(limits: Floats, ids: Ints, levels: Ints) -> Floats:
-    """The chance, beyond the prior, that each pose spoils a job at that level, and would not at the finest."""
+    """The chance, above the prior, that each pose spoils a job at that level but not at the finest."""
     steps = np.arange(LEVELS)
     curable = (steps > 0) & (steps <= levels[:, None])
     chances: Floats = ((limits[ids] - PRIOR) * curable).sum(axis=1)

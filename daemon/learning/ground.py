@@ -31,7 +31,7 @@ HELD_PASSES = 40
 HARM = 3.0
 """Seconds by which a change must worsen a place to be undone. Less is left to the Q-table."""
 WORTH_SLOWING = 0.005
-"""The risk at one pose at which a complaint's cost is about twice that of crawling past."""
+"""The risk at one pose at which a complaint's cost outweighs that of crawling past."""
 STATION_RADIUS = 1.5
 NARROW = 1.3
 """Metres from wall to wall."""
@@ -102,20 +102,18 @@ class Ground:
         before, now = decided[:, 2], levels_of(attention[ids])
         averted = complaints.risk(limits, ids, before) - complaints.risk(limits, ids, now)
         spared = 1 / LADDER[before] - 1 / LADDER[now]
-        gain = np.where(
-            (before == now)[:, None] & (True, False, False), 0.0, gain
-        )  # Then time is just noise.
-        reward = gain.sum(axis=1) + COMPLAINT_COST * averted / SPACING + PLACE_CHARGE * spared
+        quicker = gain[:, 0] * (before != now)  # Where nothing was changed, a change of pace is only noise.
+        reward = (
+            quicker + gain[:, 1:].sum(axis=1) + COMPLAINT_COST * averted / SPACING + PLACE_CHARGE * spared
+        )
         lessons = []
         for group, situation in self.groups(ids, attention, building):
             rows = np.searchsorted(ids, group)
             role, trouble, level = decided[rows[len(rows) // 2]].tolist()
             if level >= 0 and abs(situation.level - level) <= 1:
                 alike = rows[(decided[rows] == (role, trouble, level)).all(axis=1)]
-                state, action = (
-                    Situation(Role(role), Trouble(trouble), level),
-                    Action(situation.level - level),
-                )
+                state = Situation(Role(role), Trouble(trouble), level)
+                action = Action(situation.level - level)
                 # Rewards are falls in cost, so being blamed is a state of high value. No action earns that.
                 newly_rated = trouble == Trouble.CLEAR and situation.trouble != Trouble.FALTERED
                 after = situation._replace(trouble=Trouble.CLEAR) if newly_rated else situation

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from cyclopts import Parameter, validators
 
 from placecell.daemon.cli.output import UsageError, print_table
 from placecell.daemon.settings import DrivingSettings, LearningSettings
@@ -17,9 +16,6 @@ from placecell.hil.world.floor import Floor
 from placecell.hil.world.tour import STATIONS, Stop
 from placecell.maps.placing import build_places
 
-Seed = Annotated[int, Parameter(validator=validators.Number(gte=0))]
-Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
-Names = Annotated[list[str] | None, Parameter(consume_multiple=True)]
 Measures = dict[str, float]
 
 

@@ -10,9 +10,10 @@ from cyclopts import App
 
 from placecell.daemon.cli.output import Json, print_json, progress
 from placecell.drivers.errors import PlacecellError
-from placecell.hil.bench.arms import Arm, Count, Measures, Names, Seed, Site, chosen, over_seeds, print_arms
+from placecell.hil.bench.arms import Arm, Measures, Site, chosen, over_seeds, print_arms
 from placecell.hil.bench.charts import Curves, draw_learning
 from placecell.hil.bench.data import data_folder
+from placecell.hil.bench.options import Count, Names, Seed
 from placecell.hil.bench.spills import Stretch
 from placecell.hil.bench.training import explore, fit_table
 from placecell.hil.trial import STANDARD, Trial
@@ -103,7 +104,7 @@ def spills(
     arms: Names = None,
     json: Json = False,
 ) -> None:
-    """Loads spill on one stretch unless it is taken gently, and recipients rate whole jobs. Then the need ends.
+    """For a while loads spill on one stretch unless it is taken gently, and recipients rate whole jobs.
 
     Parameters
     ----------
@@ -114,7 +115,7 @@ def spills(
     first_seed
         The first of them.
     passes
-        Deliveries through the stretch while the need lasts, and the most after it. The last quarter is scored.
+        Deliveries through the stretch during the need, and at most after it. The last quarter is scored.
     arms
         Some of frozen, gentle (ψ = 0.25 everywhere), learned, blame and random. Default: all.
     """

@@ -8,8 +8,9 @@ from placecell.daemon.cli.output import Json, print_json, progress
 from placecell.daemon.navigation.hops import SQUARE
 from placecell.daemon.settings import DrivingSettings
 from placecell.drivers.types import Pose
-from placecell.hil.bench.arms import Arm, Count, Measures, Names, Seed, Site, chosen, over_seeds, print_arms
+from placecell.hil.bench.arms import Arm, Measures, Site, chosen, over_seeds, print_arms
 from placecell.hil.bench.charts import Curves, draw_learning
+from placecell.hil.bench.options import Count, Names, Seed
 from placecell.hil.trial import Conditions
 from placecell.hil.world.plans import thesis_room
 from placecell.hil.world.tour import Stop

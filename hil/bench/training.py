@@ -1,4 +1,4 @@
-"""Makes the starting Q-table: random actions on generated floors, then Q-learning over all that they showed."""
+"""Makes the starting Q-table: random actions on generated floors, then Q-learning on what they showed."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -14,11 +14,11 @@ from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import Floats, Ints
 from placecell.hil.bench.data import data_folder
 from placecell.hil.bench.intervals import Estimate, estimate
+from placecell.hil.bench.options import Count, Seed
 from placecell.hil.bench.tables import Table, read_table
 from placecell.maps.clustering.estimators import RKFLANN
 from placecell.maps.clustering.search import class_counts
 
-Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 METHODS: dict[str, dict[str, Any]] = {
     "KFLANN": {"policy": "thesis", "steps": 0, "penalty": 0.0},
     "thesis Q": {"policy": "thesis", "penalty": 0.0},
@@ -49,7 +49,7 @@ def uci(
     data: Path | None = None,
     target: str | None = None,
     seeds: Count = 10,
-    first_seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 100,
+    first_seed: Seed = 100,
     folds: Annotated[int, Parameter(validator=validators.Number(gte=2))] = 10,
     steps: Count = 100,
     vigilance: float = 0.7,

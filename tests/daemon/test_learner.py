@@ -1,4 +1,4 @@
-"""The learner on a ring corridor whose physics is a few lines, so that hundreds of deliveries take a second."""
+"""The learner on a ring corridor whose physics is a few lines, so that it can run hundreds of deliveries."""
 
 import pickle
 from dataclasses import replace
