@@ -230,6 +230,7 @@ def test_the_stop_button_and_the_bumper(owner, backend):
     wait_for(lambda: owner["reading"]["front_bumper"] and owner.base.target == STILL)
 
 
+@pytest.mark.trial
 def test_a_missing_aria_is_explained(owner, tmp_path, monkeypatch):
     (tmp_path / "AriaPy.py").write_text("import _AriaPy_was_never_built")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
