@@ -93,8 +93,8 @@ class Chassis(Struct, frozen=True):
     deceleration: float
     turn_acceleration: float
     turn_deceleration: float
-    watchdog: float | None
-    """The firmware's, where the back end can read it."""
+    watchdog: float
+    """Seconds after which the firmware stops a base that hears nothing."""
 
 
 class SonarEcho(NamedTuple):
