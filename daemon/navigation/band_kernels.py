@@ -24,6 +24,7 @@ ROOM, STRAY, LINE, FORWARD, TURNED, SLIP = range(6)
 # What the band minimises: each is the weight of a squared length or angle, per pose.
 _SLIP, _EVEN, _LENGTH, _REVERSE, _TURNING, _JERK = 4000.0, 20.0, 0.4, 3.0, 1.0, 5.0
 _ROOMY, _CRAMPED = 0.4, 0.09
+_SQUARELY, _LEFT_ALONE = -0.17, 5
 _COMFORT, _SQUEEZE, _STRAY, _DAMPING = 16.0, 400.0, 60.0, 0.3
 
 _LONGEST_MOVE, _SETTLED, _NEAR = 0.07, 0.012, 12
@@ -127,30 +128,33 @@ def _shape(poses: Floats, momentum: tuple[float, float, float], system: Floats, 
 
 @subkernel
 def _repel(poses: Floats, obstacles: Floats, body: Body, system: Floats, notes: Floats) -> None:
-    """Each quarter of the outline is pushed by the point nearest to it."""
-    slope, nearest = np.zeros(3), np.empty((4, 3))
+    """Each quarter of the outline is pushed by the point nearest to it.
+
+    Something squarely in the way would only buckle the band, so the poses about it are left alone.
+    """
+    slope, nearest, pushed = np.zeros(3), np.full((len(poses), 4, 3), _ROOMY), len(poses)
     reach = math.sqrt(max(body[0], body[1]) ** 2 + body[2] ** 2) + _ROOMY
     for at in range(len(poses)):
         x, y, cos, sin = poses[at, 0], poses[at, 1], math.cos(poses[at, 2]), math.sin(poses[at, 2])
-        for quarter in range(4):
-            nearest[quarter, 0] = _ROOMY
+        notes[at, ROOM] = _ROOMY
         for row in range(len(obstacles)):
             dx, dy = obstacles[row, 0] - x, obstacles[row, 1] - y
             if dx * dx + dy * dy < reach * reach:
                 ahead, left = cos * dx + sin * dy, cos * dy - sin * dx
                 room, quarter = gap(ahead, left, body) - obstacles[row, 2], 2 * (ahead > 0) + (left > 0)
-                if room < nearest[quarter, 0]:
-                    nearest[quarter, 0], nearest[quarter, 1], nearest[quarter, 2] = room, ahead, left
-        notes[at, ROOM] = _ROOMY
+                if room < nearest[at, quarter, 0]:
+                    nearest[at, quarter, 0], nearest[at, quarter, 1] = room, ahead
+                    nearest[at, quarter, 2], notes[at, ROOM] = left, min(notes[at, ROOM], room)
+        if notes[at, ROOM] < _SQUARELY:
+            pushed = min(pushed, at - _LEFT_ALONE)
+    for at in range(pushed):
+        cos, sin = math.cos(poses[at, 2]), math.sin(poses[at, 2])
         for quarter in range(4):
-            room, ahead, left = nearest[quarter, 0], nearest[quarter, 1], nearest[quarter, 2]
+            room, ahead, left = nearest[at, quarter, 0], nearest[at, quarter, 1], nearest[at, quarter, 2]
             if room < _ROOMY:
-                notes[at, ROOM] = min(notes[at, ROOM], room)
                 here = gap(ahead, left, body)
-                nx, ny = (
-                    (gap(ahead + 1e-4, left, body) - here) * 1e4,
-                    (gap(ahead, left + 1e-4, body) - here) * 1e4,
-                )
+                nx = (gap(ahead + 1e-4, left, body) - here) * 1e4
+                ny = (gap(ahead, left + 1e-4, body) - here) * 1e4
                 lack, squeeze = _ROOMY - max(room, 0.0), _SQUEEZE if room < _CRAMPED else 0.0
                 stiffness = 3 * _COMFORT * lack**2 + squeeze
                 force = _COMFORT * lack**3 + squeeze * (_CRAMPED - max(room, 0.0))

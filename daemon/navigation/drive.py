@@ -120,7 +120,8 @@ class Drive:
             self._nearest, self._stalled, self._waited = planner.remaining, 0.0, 0.0
         standing = abs(scene.base.twist.speed) < 0.02 and abs(scene.base.twist.turn_rate) < 0.03
         self._stood = self._stood + seconds if standing else 0.0
-        self._stalled += seconds
+        giving_way = vehicle.guard.yielded > 0.5 and planner.blocked_at is None
+        self._stalled += seconds / 4 if giving_way else seconds
         self._waited += seconds if standing or planner.blocked_at is not None else seconds / 3
         self.waiting = None
         if self._stood < 1.0 and self._stalled < GIVE_UP and self._waited < WAIT:

@@ -15,6 +15,7 @@ from placecell.drivers.types import STILL, Chassis, Floats, Twist
 from placecell.maps.track import Track
 
 _SHARES = (1.0, 0.85, 0.7, 0.5, 0.3, 0.15)
+_BY_HAND = 0.03
 _BESIDE_PEOPLE, _PER_METRE_FROM_PEOPLE = 0.3, 0.35
 
 
@@ -53,17 +54,22 @@ class Guard:
         walkers = self._surroundings.walkers.at(scene.now + DELAY)
         polite = min(share, self._near_people(scene, walkers) / max(abs(wish.speed), 1e-9))
         obstacles = np.concatenate([obstacles, self._surroundings.moving])
+        front, rear, half_width = body = self._body
+        if (
+            by_hand and wish.speed
+        ):  # A person may hold the control against a wall, with a laser not yet calibrated.
+            body = front + _BY_HAND * (wish.speed > 0), rear + _BY_HAND * (wish.speed < 0), half_width
         found = CLEAR
         for part in _SHARES:
             twist = self._slowed(wish, polite * part, scene.twist)
             if found == PERSON or polite < share:
                 self.yielded = 1 - polite * part / share
-            if (found := hazard(obstacles, walkers, scene.state, *twist, self._ramps, self._body)) == CLEAR:
+            if (found := hazard(obstacles, walkers, scene.state, *twist, self._ramps, body)) == CLEAR:
                 return twist, None
         if found == PERSON:
             self.yielded = 1.0
             return STILL, "It is giving way to someone."
-        if hazard(scene.fences, walkers[:0], scene.state, *twist, self._ramps, self._body) != CLEAR:
+        if hazard(scene.fences, walkers[:0], scene.state, *twist, self._ramps, body) != CLEAR:
             return STILL, "A keep-out zone is in the way."
         return STILL, "Something is in the way."
 

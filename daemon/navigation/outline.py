@@ -11,7 +11,7 @@ from placecell.drivers.types import Floats, Outline
 
 Body = tuple[float, float, float]
 BODY = "UniTuple(f8, 3)"
-OWN_BODY = -0.05
+OWN_BODY = -0.06
 """A point farther inside the outline is the robot's own mast or load."""
 
 

@@ -140,6 +140,8 @@ class Planner:
         stop_after = self.band.length - (0.0 if self._tip == self._last else _STAND_OFF)
         if self._flaw is not None:
             stop_after = min(stop_after, self._flaw * SPACING - _STAND_OFF)
+            if self._flaw * SPACING < _NEAR_FLAW and self.band.direction.speed < 0:
+                return 0.0  # Backing up is only worth it for a way that is known to work.
         if self._search:
             stop_after = min(stop_after, scene.pose.distance_to(Pose(*self._search.stem[-1])))
         return stop_after

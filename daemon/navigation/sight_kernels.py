@@ -17,7 +17,7 @@ DEGREES = 360
 SILENT, UNSEEN = 1e3, -1.0
 RANGE = 4.6
 _CELL, _CELLS = 0.03, 128
-_JOINED, _LEGS, _FEET = 0.15, 0.42, 0.16
+_JOINED, _LEGS, _STRIDE, _FEET = 0.15, 0.42, 0.3, 0.16
 _AFTERGLOW = 0.55
 """Seconds for which a hit outlives beams that neither confirm nor refute it."""
 
@@ -128,6 +128,11 @@ def recall(
             count += 1
         if near:
             taken[column, line] = True
+    for row in range(count):  # When one leg moves, so does the other.
+        if points[row, 2] > _FEET / 2 and not moving[row]:
+            for other in range(fresh):
+                apart = (points[row, 0] - points[other, 0]) ** 2 + (points[row, 1] - points[other, 1]) ** 2
+                moving[row] |= moving[other] and apart < _STRIDE**2
     return count
 
 

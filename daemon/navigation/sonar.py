@@ -13,7 +13,7 @@ class Sonar:
     obstacle, less the parts that other discs, or later readings, see through."""
 
     def __init__(self, mounts: tuple[Pose, ...]) -> None:
-        self.points: Floats = np.empty((0, 3))
+        self.points: Floats = np.empty((0, 4))
         self._mounts = mounts
         self._readings = np.tile((0.0, 0.0, 1.0, 0.0, math.inf, math.inf, -math.inf), (len(mounts), 1))
 

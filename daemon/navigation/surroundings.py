@@ -61,5 +61,5 @@ class Surroundings:
         points, moving = points[:count], moving[:count]
         self.sonar.listen(sweep.time, base.odometry, echoes, points)
         self._remembered, self.moving = points.compress(~moving, 0), points.compress(moving, 0)[:, :3]
-        self.still = np.concatenate([self._remembered[:, :3], self.sonar.points])
+        self.still = np.concatenate([self._remembered[:, :3], self.sonar.points[:, :3]])
         self.walkers.watch(sweep.time, self.moving)

@@ -1,0 +1,116 @@
+"""What `bench building` does to a robot besides sending it about."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from placecell.daemon import protocol
+from placecell.drivers.types import STILL, Pose
+from placecell.hil.trial import Trial
+from placecell.hil.truth import THETA, TIME, X, Y
+from placecell.hil.world.furnishing import leaf_across
+from placecell.hil.world.gaps import gap_to_boxes, gap_to_discs
+from placecell.hil.world.shapes import POWERBOT, Thing, footprint, stack
+
+STEP_OUT = 1.0
+_ZONE, _OVERLAP = 1.0, 0.03
+_CLEAR_OF_STATIONS = 2.5
+_AT_DOOR = 2.5
+
+
+class StepOut(NamedTuple):
+    speed: float
+    gap: float
+    """Between the outline and the person's feet, once the robot stood."""
+
+
+class ShutDoor(NamedTuple):
+    went_round: bool
+    gave_up_after: float | None
+    """Seconds from reaching the door until the job failed with a place named."""
+
+
+class KeepOut:
+    """A square drawn in the open so that it just overlaps the body on the teacher's line."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial = trial
+        self._sightings: list[tuple[Pose, Pose]] = []
+        self._zone: Thing | None = None
+        self._drawn_at = math.inf
+        trial.rig.watchers.append(self._sight)
+
+    def draw_once(self) -> None:
+        trial, world = self._trial, self._trial.world
+        sightings, self._sightings = self._sightings[::10], []
+        line = world.tour.line
+        for true, believed in sightings:
+            taught = Pose(*line[np.hypot(*(line[:, :2] - true[:2]).T).argmin()].tolist())
+            if min(map(taught.distance_to, trial.stations.values())) < _CLEAR_OF_STATIONS:
+                continue
+            middle = taught.compose(Pose(0.0, POWERBOT.half_width - _OVERLAP + _ZONE / 2))
+            zone = Thing("door", middle, _ZONE, _ZONE)
+            passes = np.column_stack([line[:, :2], np.full(len(line), POWERBOT.half_width - 2 * _OVERLAP)])
+            roomy = world.scene.fixed_gap(footprint(taught.compose(Pose(0.0, -0.3)), 1.5, 1.5)) > 0.1
+            if roomy and gap_to_discs(zone.box, passes) > 0:
+                square = np.array([(1, 1), (-1, 1), (-1, -1), (1, -1)]) * _ZONE / 2
+                corners = believed.compose(middle.relative_to(true)).transform(square)
+                trial.rig.ask(
+                    protocol.ZoneAdd(name="wet floor", corners=[(x, y) for x, y in corners.tolist()])
+                )
+                self._zone, self._drawn_at = zone, trial.rig.now
+                return
+
+    def least_gap(self) -> float | None:
+        """Negative if any of the outline was ever inside."""
+        if self._zone is None:
+            return None
+        poses = self._trial.truth.rows(self._drawn_at)[:, [X, Y, THETA]].tolist()
+        return gap_to_boxes(self._zone.box, stack(footprint(Pose(*pose)) for pose in poses))
+
+    def _sight(self) -> None:
+        """An owner draws on the map, so the zone's true corners have to be carried into the map's frame."""
+        parts, body = self._trial.rig.robot.parts, self._trial.world.body
+        if self._zone is None and parts.sweep and parts.chauffeur.fix.state == "tracking":
+            self._sightings.append((body.pose_at(parts.sweep.time), parts.chauffeur.fix.pose))
+
+
+def step_out(trial: Trial) -> StepOut | None:
+    """On the way to the farthest station, somebody appears ahead once the robot runs straight at its fastest."""
+    rig, body = trial.rig, trial.world.body
+    job = trial.send(max(trial.stations, key=lambda name: trial.stations[name].distance_to(body.pose)))
+    began, cap, result = rig.now, rig.settings.driving.max_speed, None
+
+    def at_full_speed() -> bool:
+        # Fine places hold it below the cap, so the longer that does not come, the less is asked.
+        fast = body.twist.speed > cap * (0.97 - 0.004 * max(0.0, rig.now - began - 20))
+        return rig.jobs[job].state.ended or (fast and abs(body.twist.turn_rate) < 0.05)
+
+    if rig.wait_until(at_full_speed, 120.0) and not rig.jobs[job].state.ended:
+        speed, gap = body.twist.speed, math.inf
+        trial.world.step_out(STEP_OUT, 5.0)
+        while body.twist != STILL and gap > 0 and trial.world.company() < 2 * STEP_OUT:
+            rig.cycle()
+            gap = min(gap, gap_to_discs(footprint(body.pose), trial.world.people.bodies))
+        result = StepOut(speed, gap)
+    trial.finish(job)
+    return result
+
+
+def shut_door(trial: Trial) -> ShutDoor:
+    """Shut the narrowest point of the way just driven, for good, and send the robot back."""
+    world, before, last = trial.world, *trial.deliveries[-2:]
+    poses = trial.truth.rows(last.start, last.end)[:, [X, Y, THETA]]
+    from_ends = np.minimum(*(np.hypot(*(poses[:, :2] - poses[end, :2]).T) for end in (0, -1)))
+    inner = poses[from_ends >= min(1.5, from_ends.max())]
+    leaves = [leaf_across(world.scene, Pose(*pose)) for pose in inner[::3].tolist()]
+    world.scene.put(leaf := min(leaves, key=lambda leaf: leaf.length))
+    delivery = trial.deliver(before.station)
+    world.scene.take(leaf)
+    if delivery.arrived or "blocked in place" not in delivery.reason:
+        return ShutDoor(delivery.arrived, None)
+    rows = trial.truth.rows(delivery.start, delivery.end)
+    distances = np.hypot(rows[:, X] - leaf.pose.x, rows[:, Y] - leaf.pose.y)
+    reached = (distances < max(_AT_DOOR, distances.min() + 0.1)).argmax()
+    return ShutDoor(False, delivery.end - rows.item(reached, TIME))
