@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import yaml
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from placecell.drivers.files import replacing
 from placecell.drivers.types import Floats, Octets
@@ -17,6 +17,7 @@ from placecell.maps.painting import paint
 WALL, UNKNOWN, FREE = 0, 205, 254
 MOST_CELLS = 25_000_000
 _REACH = 15.0
+_DRIVEN_WIDTH = 0.3
 _PASSES_PER_HIT = 6
 """Beams that graze a wall pass through its cells, so one hit outweighs several passes."""
 
@@ -44,15 +45,24 @@ def occupancy(building: Building, cell: float = 0.05) -> Occupancy:
     low, high = np.floor(everything.min(axis=0) - 0.5), everything.max(axis=0) + 0.5
     while math.prod((high - low) / cell + 1) > MOST_CELLS:
         cell *= 2
-    columns, rows = ((high - low) / cell + 1).astype(np.int64)
+    columns, rows = ((high - low) / cell + 1).astype(np.int64).tolist()
     counts = np.zeros((rows, columns, 2), np.uint16)
     for origin, scan in zip(((origins - low) / cell).tolist(), scans, strict=True):
         paint(counts, (scan - low) / cell, *origin)
     hits, passes = counts[::-1, :, 0], counts[::-1, :, 1]
-    image = np.full((rows, columns), UNKNOWN, np.uint8)
+    image = _driven_ground((building.track.poses[building.track.links, :2] - low) / cell, rows, columns, cell)
     image[passes > 0] = FREE
     image[hits > passes // _PASSES_PER_HIT] = WALL
     return Occupancy(image, float(low[0]), float(low[1]), cell)
+
+
+def _driven_ground(segments: Floats, rows: int, columns: int, cell: float) -> Octets:
+    """Down a long corridor no beam returns from straight ahead, but the robot has been there."""
+    picture = Image.new("L", (columns, rows), UNKNOWN)
+    pen = ImageDraw.Draw(picture)
+    for segment in segments.reshape(-1, 4).tolist():
+        pen.line(segment, FREE, math.ceil(_DRIVEN_WIDTH / cell))
+    return np.array(picture)[::-1].copy()
 
 
 def wall_cells(building: Building, cell: float = 0.05) -> Floats:

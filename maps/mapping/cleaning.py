@@ -4,14 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from placecell.drivers.types import Floats, Ints, Pose
+from placecell.drivers.types import Bools, Floats, Ints, Pose
 from placecell.maps.archive import Archive
 from placecell.maps.mapping.network import Network, gathered
 from placecell.maps.matching.sight import clearance_at, horizon_of, witness
 
 MOST_WITNESSES = 24
-SEEN_THROUGH = 0.35
-"""The share of its witnesses that must see through a point to remove it."""
+CLOSE = 2.3
+"""From farther than this, beams often miss a table's leg or get no echo from it."""
+_NONE = np.empty((0, 2))
 
 
 def cleaned(
@@ -30,12 +31,12 @@ def cleaned(
             continue
         witnesses = new if afresh else near.tolist()
         surface = gathered([archive[track_id].surface for track_id in stretch.ids], poses[stretch.ids])
-        tally = np.zeros((len(surface), 2), np.int64)
-        for track_id in witnesses[:: len(witnesses) // MOST_WITNESSES + 1]:
-            hits = archive[track_id].surface
-            ends = np.concatenate([hits[:, :2], silences[track_id]]) if track_id in silences else hits
-            witness(horizon_of(ends), surface, *Pose(*poses[track_id].tolist()).inverse(), tally)
-        kept = (tally[:, 1] < 2) | (tally[:, 1] < SEEN_THROUGH * (tally[:, 0] + tally[:, 1]))
+        witnesses = witnesses[:: len(witnesses) // MOST_WITNESSES + 1]
+        kept = _stays(
+            surface,
+            [(archive[each].points, silences.get(each, _NONE)) for each in witnesses],
+            poses[witnesses],
+        )
         start = 0
         for track_id in stretch.ids:
             sample = archive[track_id]
@@ -43,6 +44,18 @@ def cleaned(
             if not own.all():
                 samples[track_id] = replace(sample, surface=sample.surface[own])
     return tuple(samples)
+
+
+def _stays(surface: Floats, scans: list[tuple[Floats, Floats]], poses: Floats) -> Bools:
+    """`scans` are the witnesses' hits, with their silences where those are known."""
+    everywhere, close_by = np.zeros((2, len(surface), 2), np.int64)
+    for (hits, silence), pose in zip(scans, poses.tolist(), strict=True):
+        horizon, seen_from = horizon_of(np.concatenate([hits, silence])), Pose(*pose).inverse()
+        witness(horizon, surface, *seen_from, everywhere)
+        witness(np.minimum(horizon, CLOSE), surface, *seen_from, close_by)
+    seen, through = everywhere.T
+    kept: Bools = (through < 2) | (through + 3 * close_by[:, 1] <= 2 * seen)
+    return kept
 
 
 def clearances(

@@ -55,7 +55,7 @@ def floored(information: Floats, floor: Floats = MATCH_FLOOR) -> Floats:
 
 
 def relaxed(poses: Floats, edges: Edges, doubtful: Bools | None = None, settled: float = 0.05) -> Floats:
-    """The poses that suit the edges best, once a step moves none by `settled`. The first stays put.
+    """The poses that suit the edges best, to within about `settled`. The oldest on an edge stays put.
 
     Doubtful edges lose their say as they disagree with the rest.
     """
@@ -63,7 +63,7 @@ def relaxed(poses: Floats, edges: Edges, doubtful: Bools | None = None, settled:
     diagonal = np.arange(poses.size)
     rows = np.concatenate([unknowns.repeat(6, axis=1).ravel(), diagonal])
     columns = np.concatenate([np.tile(unknowns, 6).ravel(), diagonal])
-    held = np.where(diagonal < 3, 1e12, _DAMPING)
+    held = np.where(diagonal // 3 == edges.ends.min(initial=len(poses)), 1e12, _DAMPING)
     for _ in range(8):
         information = edges.information
         if doubtful is not None:

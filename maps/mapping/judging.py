@@ -22,7 +22,6 @@ LEAST_GRIP = 2.0
 _FEWEST_POINTS = 20
 _SLIP = np.diag([0.7, 0.7, 0.1]) ** 2
 """The covariance of a slip that the odometer did not notice."""
-DEBUG = None
 
 
 class _Candidate(NamedTuple):
@@ -123,8 +122,6 @@ def _candidates(network: Network, scan: Floats, older: int, covariance: Floats) 
                 candidates.append(
                     _Candidate(proposal.older, fit, _conflict(network, around, target, fit.pose), surprise)
                 )
-                if DEBUG:
-                    DEBUG("fit", network, proposal, fit, surprise, candidates[-1].conflict)
     return candidates
 
 

@@ -17,7 +17,6 @@ LAST_CHANCE = 0.6
 """The share of the usual evidence that is enough at the end of a drive, which is often its start."""
 WORTH_RELAXING = 50.0
 """New loops that cost less than this leave the poses as they are."""
-DEBUG = None
 
 
 def close_loops(network: Network, last: bool) -> Network:
@@ -32,8 +31,6 @@ def close_loops(network: Network, last: bool) -> Network:
         if loop := find_loop(network, older, doubt.towards(older)):
             allies = [loop, *(other for other in waiting if loop.weight and _agree(network, loop, other))]
             worth = sum({ally.newer: ally.weight for ally in allies}.values())
-            if DEBUG:
-                DEBUG("loop", network, loop, None, worth, loop.needed)
             if worth >= loop.needed * (LAST_CHANCE if last else 1):
                 confirmed += allies
                 waiting = [other for other in waiting if other not in allies]
@@ -63,8 +60,6 @@ def _with_loops(network: Network, loops: list[Loop]) -> Network:
     edges, poses = joined([network.edges, added]), network.poses
     if added.costs(poses).max() > WORTH_RELAXING:
         poses = relaxed(poses, edges)
-        if DEBUG:
-            DEBUG("relax", network, edges.costs(poses).sum(), network.edges.costs(network.poses).sum())
     return replace(
         network,
         poses=poses,

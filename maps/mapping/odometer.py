@@ -56,7 +56,6 @@ class Odometer:
         self.pose = start
         self._wheels, self._mounts, self._local = Wheels(), Mounts(), LocalMap()
         self._sampled = self._matched = start
-        self._matched_odometry = Pose()
         self._unmatched = self._passed_over = 0
         self._fit: Match | None = None
         self._usual_overlap = self._doubt = 0.0
@@ -69,28 +68,26 @@ class Odometer:
         """Bring `pose` up to this sweep. Returns a view when one is due."""
         if self._local.target is None:
             return self.sample(sweep)
-        step = self._wheels.corrected(sweep.odometry.relative_to(self._matched_odometry))
+        step = self._wheels.step_to(sweep.odometry)
         self.pose = self._matched.compose(step)
         self._unmatched += 1
         if not (_exceeds(step, MATCH_STEP) or self._suspicious or self._unmatched >= MOST_UNMATCHED):
             return None
         scan = self._mounts.surface(sweep)
-        located = self._locate(scan, sweep.odometry, patient=True)
+        located = self._locate(scan, step, patient=True)
         due = _exceeds(self.pose.relative_to(self._sampled), SAMPLE_STEP)
         return self._view(sweep, scan) if located and due and not self._shaky else None
 
     def sample(self, sweep: Sweep) -> View:
         """A view from here, due or not."""
         scan = self._mounts.surface(sweep)
-        self._locate(scan, sweep.odometry, patient=False)
+        self._locate(scan, self._wheels.step_to(sweep.odometry), patient=False)
         return self._view(sweep, scan)
 
-    def _locate(self, scan: Floats, odometry: Pose, patient: bool) -> bool:
+    def _locate(self, scan: Floats, step: Pose, patient: bool) -> bool:
         """False for a scan that is passed over, in the hope that the next will make sense."""
         if target := self._local.target:
-            counted, scan = odometry.relative_to(self._matched_odometry), fixtures(scan)
-            step = self._wheels.corrected(counted)
-            distance = math.hypot(step.x, step.y)
+            scan, distance = fixtures(scan), math.hypot(step.x, step.y)
             slack, turn_slack = 0.02 + 0.2 * distance, 0.02 + 0.1 * distance + 0.2 * abs(step.theta)
             guess, fit, reversing = self._fit_step(target, scan, step, slack, turn_slack)
             if fit.overlap < (0.85 if turn_slack > 0.1 else 0.65) * self._usual_overlap:
@@ -114,8 +111,9 @@ class Odometer:
             self._shaky = surprised and fit.overlap < 0.8 * self._usual_overlap and not self._shaky
             self._doubt += surprised * shift + baffled * BAFFLED_DOUBT
             if had_grip and self._has_grip():
-                self._wheels.learn(counted, self.pose.relative_to(self._matched))
-        self._matched, self._matched_odometry = self.pose, odometry
+                self._wheels.learn(self.pose.relative_to(self._matched))
+        self._matched = self.pose
+        self._wheels.restart()
         self._unmatched = self._passed_over = 0
         return True
 

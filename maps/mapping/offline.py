@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from placecell.drivers.types import Floats, Sweep
+from placecell.drivers.types import Floats, Ints, Sweep
 from placecell.maps.building import Building, Revision
 from placecell.maps.mapping.mapper import Mapper
 from placecell.maps.poses import compose
@@ -18,13 +19,18 @@ class MappedDrive(NamedTuple):
     poses: Floats
     """Where each sweep was taken, in the finished map."""
 
+    def sampled_sweeps(self) -> Ints:
+        """For each track id, the number of the sweep that was its sample."""
+        sweeps: Ints = KDTree(self.poses).query(self.building.track.poses)[1]
+        return sweeps
+
     def first_version(self, note: str, time: float) -> Building:
         places = self.building.places
         return replace(self.building, history=(Revision(1, time, note, len(places), places.attention),))
 
 
-def map_drive(sweeps: Iterable[Sweep], attention: float = 1.0) -> MappedDrive:
-    mapper = Mapper(Building(), attention=attention)
+def map_drive(sweeps: Iterable[Sweep]) -> MappedDrive:
+    mapper = Mapper(Building())
     times, track_ids, offsets = [], [], []
     for sweep in sweeps:
         mapper.add(sweep)

@@ -1,4 +1,4 @@
-"""Learns how the wheels overcount and veer while the scans can tell, for use where they cannot."""
+"""The wheels' count since the last match, less the overcounting and veering that the scans have shown."""
 
 import math
 
@@ -12,18 +12,26 @@ _LONGEST_STEP = 5.0
 
 class Wheels:
     def __init__(self) -> None:
+        self._odometry: Pose | None = None
+        self._count = Pose()
         self._counted = self._driven = _PRIOR
         self._veered = 0.0
 
-    def corrected(self, step: Pose) -> Pose:
-        if math.hypot(step.x, step.y) > _LONGEST_STEP:
-            return Pose()
+    def step_to(self, odometry: Pose) -> Pose:
+        """The whole step since `restart`."""
+        latest, self._odometry = odometry.relative_to(self._odometry or odometry), odometry
+        if math.hypot(latest.x, latest.y) < _LONGEST_STEP:
+            self._count = self._count.compose(latest)
+        x, y, theta = self._count
         scale = self._driven / self._counted
-        return Pose(scale * step.x, scale * step.y, step.theta + step.x * self._veered / self._counted)
+        return Pose(scale * x, scale * y, theta + x * self._veered / self._counted)
 
-    def learn(self, step: Pose, matched: Pose) -> None:
-        """From the wheels' own `step`, and the same step as the scans have it."""
-        if max(0.4 * abs(step.theta), 0.01) < step.x < _LONGEST_STEP:
-            self._counted += step.x
+    def learn(self, matched: Pose) -> None:
+        """From the step since `restart`, as the scans have it. Turning on the spot teaches nothing."""
+        if self._count.x > max(0.4 * abs(self._count.theta), 0.01):
+            self._counted += self._count.x
             self._driven += matched.x
-            self._veered += wrap(matched.theta - step.theta)
+            self._veered += wrap(matched.theta - self._count.theta)
+
+    def restart(self) -> None:
+        self._count = Pose()

@@ -1,0 +1,179 @@
+"""Mapping real logs beside the installed peer, and generated drives of several kilometres."""
+
+import importlib.util
+import pickle
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from placecell.daemon.cli.output import Json, print_json, progress, warn
+from placecell.drivers.logs.reading import read_sweeps
+from placecell.drivers.types import Beam, Floats, Sweep
+from placecell.hil.bench import blocks
+from placecell.hil.bench.accuracy import false_links, relation_error, step_errors, trajectory_error
+from placecell.hil.bench.data import data_folder
+from placecell.hil.bench.localising import LOGS, Figures, on_logs, print_figures
+from placecell.hil.world.echoes import LASER_REACH
+from placecell.maps.building import Building
+from placecell.maps.fitness import working_bytes
+from placecell.maps.mapping.mapper import Mapper
+from placecell.maps.mapping.offline import map_drive
+from placecell.maps.poses import compose, relative
+
+Part = Literal["logs", "peer", "scale", "localising"]
+TITLES = {
+    "logs": "placecell on real logs",
+    "peer": "yag-slam on the same scans",
+    "scale": "placecell on generated corridors",
+    "localising": "Localising in the map of each log's first part",
+}
+PEER_STEPS = (0.5, 0.35)
+KILOMETRES = (0.5, 2.0, 5.0)
+BLOCKS, BLOCK_SIDE = 4, 75.0
+
+
+class Log:
+    """A public log with its relations and its reference poses."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self.sweeps = list(read_sweeps(folder / "logs" / name / f"{name}.clf.bz2"))
+        self._relations = folder / "logs" / name / f"{name}.relations"
+        reference = np.loadtxt(folder / "logs" / name / f"{name}-reference.csv", delimiter=",", skiprows=1)
+        self._scans = reference[:, 0].astype(np.int64)
+        # The reference has the laser's poses. The relations, like our poses, are the base's.
+        self._reference = compose(reference[:, 2:], np.array([*-self.sweeps[0].origins[0], 0.0]))
+
+    def errors(self, poses: Floats) -> Figures:
+        times = np.array([sweep.time for sweep in self.sweeps])
+        return {
+            "relation_error_m": relation_error(poses, times, self._relations),
+            "ate_m": trajectory_error(poses[self._scans], self._reference),
+        }
+
+    def thinned(self) -> Figures:
+        """From every second scan. The others take the pose before them, plus odometry."""
+        odometry, used = np.array([sweep.odometry for sweep in self.sweeps]), np.arange(len(self.sweeps)) // 2
+        poses = map_drive(self.sweeps[::2]).poses
+        return self.errors(compose(poses[used], relative(odometry, odometry[2 * used])))
+
+    def shortened(self) -> Figures:
+        """With the ranges cut to a URG's."""
+        drive = map_drive(map(_shortened, self.sweeps))
+        closest = KDTree(self._scans[:, None]).query(np.arange(len(self.sweeps))[:, None])[1]
+        truth = compose(self._reference[closest], relative(drive.poses, drive.poses[self._scans[closest]]))
+        track = drive.building.track
+        graph = coo_array((np.ones(len(track.links)), tuple(track.links.T)), shape=(len(track), len(track)))
+        return {
+            **self.errors(drive.poses),
+            "pieces": connected_components(graph, directed=False)[0],
+            "false_links": false_links(track, truth[drive.sampled_sweeps()]),
+        }
+
+
+def _shortened(sweep: Sweep) -> Sweep:
+    hits = np.flatnonzero(sweep.kinds == Beam.HIT)
+    near, kinds = np.hypot(*(sweep.points - sweep.origins[hits]).T) < LASER_REACH, sweep.kinds.copy()
+    kinds[hits[~near]] = Beam.NO_ECHO
+    return replace(sweep, kinds=kinds, points=sweep.points[near], reach=LASER_REACH)
+
+
+def on_log(log: Log) -> Figures:
+    start = time.process_time()
+    drive = map_drive(log.sweeps)
+    seconds = time.process_time() - start
+    return {
+        **log.errors(drive.poses),
+        "cpu_s": seconds,
+        "map_kB": working_bytes(drive.building) / 1000,
+        **{f"thinned_{name}": value for name, value in log.thinned().items()},
+        **{f"short_range_{name}": value for name, value in log.shortened().items()},
+    }
+
+
+def peer_on_log(log: Log) -> Figures:
+    from placecell.hil.bench.yag import map_with_yag
+
+    figures = {}
+    for step in PEER_STEPS:
+        poses, seconds, size = map_with_yag(log.sweeps, step)
+        found = {**log.errors(poses), "cpu_s": seconds, "map_kB": size / 1000}
+        figures |= {f"step_{step}_{name}": value for name, value in found.items()}
+    return figures
+
+
+def at_scale(kilometres: float, seed: int) -> Figures:
+    """Round blocks of 300 m, with a URG's reach."""
+    random = np.random.default_rng(seed)
+    boxes = blocks.city(BLOCKS, BLOCK_SIDE, random)
+    path = list(blocks.path_through(blocks.round_the_blocks(BLOCKS, BLOCK_SIDE, 1000 * kilometres), random))
+    mapper, steps, tasks, sampled = Mapper(Building()), [], 0.0, []
+    for sweep, pose in zip(blocks.sweeps_along(path, boxes, random), path, strict=True):
+        start = time.thread_time()
+        mapper.add(sweep)
+        task = mapper.take_task()
+        steps.append(time.thread_time() - start)
+        sampled += [pose] * (len(mapper) - len(sampled))
+        if task:
+            mapper.accept(task())
+            tasks += time.thread_time() - start - steps[-1]
+    start = time.thread_time()
+    building = mapper.finish()()
+    tasks += time.thread_time() - start
+    track, truth = building.track, np.array(sampled)
+    revisits = KDTree(truth[:, :2]).query_pairs(0.3, output_type="ndarray")
+    revisits = revisits[np.diff(revisits)[:, 0] > 100].T
+    return {
+        "samples": len(track),
+        "ate_m": trajectory_error(track.poses, truth),
+        "worst_revisit_m": float(step_errors(track.poses, truth, revisits).max(initial=0)),
+        "false_links": false_links(track, truth),
+        "cpu_s": sum(steps) + tasks,
+        "longest_step_ms": 1000 * max(steps),
+        "state_MB": len(pickle.dumps(mapper)) / 1e6,
+        "map_kB": working_bytes(building) / 1000,
+    }
+
+
+def mapping(*, only: Part | None = None, data: Path | None = None, seed: int = 0, json: Json = False) -> None:
+    """Mapping and localising on real logs, beside yag-slam if it is installed, and mapping at scale.
+
+    Parameters
+    ----------
+    only
+        Run just this part.
+    data
+        The public data's folder. Default: $PLACECELL_DATA.
+    seed
+        Picks the generated corridors and their noise.
+    """
+    parts = [only] if only else list(get_args(Part))
+    if "peer" in parts and not importlib.util.find_spec("yag_slam"):
+        parts.remove("peer")
+        warn(
+            "No peer is installed. `pip install yag-slam karto-scanmatcher opencv-python-headless` adds one."
+        )
+    results = {}
+    for part in parts:
+        results[part] = _measure(part, data, seed)
+        if not json:
+            print(TITLES[part])
+            print_figures(results[part])
+            print()
+    if json:
+        print_json(results)
+
+
+def _measure(part: Part, data: Path | None, seed: int) -> dict[str, Figures]:
+    if part == "scale":
+        return {f"{km:g} km": at_scale(km, seed) for km in progress(KILOMETRES, "Drives", len(KILOMETRES))}
+    folder = data_folder(data)
+    if part == "localising":
+        return on_logs(folder)
+    measure = on_log if part == "logs" else peer_on_log
+    return {name: measure(Log(folder, name)) for name in progress(LOGS, "Logs", len(LOGS))}

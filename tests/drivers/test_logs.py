@@ -1,0 +1,146 @@
+"""CARMEN logs and ROS bags as sweeps."""
+
+import bz2
+import gzip
+import math
+
+import numpy as np
+import pytest
+from rosbags import rosbag1, rosbag2
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.logs.reading import read_sweeps
+from placecell.drivers.types import Beam
+
+CLEAN = "".join(
+    f"FLASER 4 1.0 81.83 2.5 3.0 {x + 0.2} 0 0 {x} 0 0 {time} host 0.5\n"
+    for x, time in ((0, 10.0), (1, 11.0), (2, 10.9), (3, 13.0))
+)
+
+
+def read(tmp_path, data, name="a.clf", **span):
+    (tmp_path / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    return [(it.time, it.odometry, it.points.tolist()) for it in read_sweeps(tmp_path / name, **span)]
+
+
+def test_a_carmen_scan_is_in_the_bases_frame(tmp_path):
+    time, odometry, points = read(tmp_path, CLEAN)[1]
+    assert (time, *odometry) == pytest.approx((11, 1, 0, 0))
+    assert np.allclose(points, [(0.2, -1), (2.7, 0), (0.2 + 3 / math.sqrt(2), 3 / math.sqrt(2))])
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("a.gz", gzip.compress(CLEAN.encode())),
+        ("a.BZ2", bz2.compress(CLEAN.encode())),
+        ("crlf", CLEAN.replace("\n", "\r\n")),
+        ("bom", "\ufeff" + CLEAN.rstrip()),
+        ("comments", b"# caf\xe9\n\nSYNC 1 2\n" + CLEAN.replace("0.5\n", "0.5 # fine\nODOM 1\n").encode()),
+        ("tabs", CLEAN.replace(" ", " \t")),
+        *((f"cut at {cut}", CLEAN + CLEAN[:cut]) for cut in (3, 7, 20, 45)),
+    ],
+    ids=lambda value: value if len(value) < 12 else "",
+)
+def test_a_log_as_people_keep_it_reads_like_the_clean_one(tmp_path, name, data):
+    assert read(tmp_path, data, name) == read(tmp_path, CLEAN)
+
+
+def test_robotlaser_lines_give_their_own_angles(tmp_path):
+    line = f"ROBOTLASER1 0 0 3.14 {math.pi / 2} 5.6 0.01 0 3 1 2 5.6 1 77 4 0 0 4 0 0 0 0 0 0 0 12.5 host 1\n"
+    ((time, odometry, points),) = read(tmp_path, line + CLEAN)
+    assert (time, odometry.x) == (12.5, 4) and np.allclose(points, [(1, 0), (0, 2)])
+
+
+def test_a_span_keeps_scans_whose_time_steps_back(tmp_path):
+    assert [time for time, *_ in read(tmp_path, CLEAN, start=1.0, end=2.0)] == [11.0, 10.9]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "complaint"),
+    [
+        ("a.clf", CLEAN + "FLASER 4 1 2\n" + CLEAN, "line 5: .*15 fields, but it has 4"),
+        ("a.clf", CLEAN.replace("2.5", "2,5"), "line 1: .*'2,5'"),
+        ("a.clf", CLEAN.replace("11.0", "nan"), "line 2: .*not a finite number"),
+        ("a.clf", CLEAN + "FLASER -4\n", "line 5: .*not a count"),
+        ("a.clf", "x" * 2_000_000, "line 1: over 1 MB"),
+        ("a.gz", gzip.compress(CLEAN.encode())[:-20], r"line \d: cannot be read"),
+        ("a.bz2", CLEAN, "line 1: cannot be read"),
+        ("a.clf", "", "no laser scans"),
+        ("a.bag", CLEAN, "cannot be read"),
+    ],
+    ids=lambda value: value if len(value) < 40 else "",
+)
+def test_a_bad_log_is_named_with_its_line_and_cause(tmp_path, name, data, complaint):
+    with pytest.raises(PlacecellError, match=f"{name}.*{complaint}"):
+        read(tmp_path, data, name)
+
+
+def write_bag(path, ros1, odometry_topic, laser_frame="laser"):
+    """A metre a second along x, with an upside-down laser 0.2 m ahead."""
+    store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.LATEST)
+    if ros1:
+        store.register(
+            get_types_from_msg("geometry_msgs/TransformStamped[] transforms", "tf2_msgs/msg/TFMessage")
+        )
+
+    def make(name, *values):
+        package, kind = name.split("/")
+        return store.types[f"{package}/msg/{kind}"](*values)
+
+    def header(time, frame):
+        stamp = make("builtin_interfaces/Time", int(time), round(time % 1 * 1e9))
+        return make("std_msgs/Header", *[0] * ros1, stamp, frame)
+
+    def transform(time, parent, child, x, turn):
+        move = make("geometry_msgs/Transform", make("geometry_msgs/Vector3", x, 0, 0), turn)
+        return make(
+            "tf2_msgs/TFMessage", [make("geometry_msgs/TransformStamped", header(time, parent), child, move)]
+        )
+
+    def odometry(time):
+        pose = make("geometry_msgs/Pose", make("geometry_msgs/Point", time - 1, 0, 0), level)
+        twist = make("geometry_msgs/Twist", *[make("geometry_msgs/Vector3", 0, 0, 0)] * 2)
+        pose, twist = (
+            make(f"geometry_msgs/{kind}WithCovariance", value, np.zeros(36))
+            for kind, value in (("Pose", pose), ("Twist", twist))
+        )
+        return make("nav_msgs/Odometry", header(time, "odom"), "base_link", pose, twist)
+
+    level, rolled = make("geometry_msgs/Quaternion", 0, 0, 0, 1), make("geometry_msgs/Quaternion", 1, 0, 0, 0)
+    messages = [("/tf_static", transform(1, "/base_link", "laser", 0.2, rolled))]
+    for time in 1.0, 2.0:
+        moved = transform(time, "odom", "base_link", time - 1, level)
+        messages.append(("/odom", odometry(time)) if odometry_topic else ("/tf", moved))
+    ranges = np.array([1, 2, np.inf, np.nan], np.float32)
+    scan = header(1.5, laser_frame), 0, 4.71, math.pi / 2, 0, 0.1, 0.1, 12, ranges, ranges[:0]
+    messages.append(("/scan", make("sensor_msgs/LaserScan", *scan)))
+    serialise, connections = store.serialize_ros1 if ros1 else store.serialize_cdr, {}
+    with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8) as writer:
+        for stamp, (topic, message) in enumerate(messages):
+            if topic not in connections:
+                connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)
+            writer.write(connections[topic], stamp, serialise(message, message.__msgtype__))
+
+
+@pytest.mark.parametrize(("name", "odometry_topic"), [("ros1.bag", False), ("ros2", True)])
+def test_a_bags_scans_are_placed_by_its_odometry_and_transforms(tmp_path, name, odometry_topic):
+    write_bag(tmp_path / name, name.endswith(".bag"), odometry_topic)
+    (sweep,) = read_sweeps(tmp_path / name)
+    assert (sweep.time, *sweep.odometry) == pytest.approx((1.5, 0.5, 0, 0))
+    assert np.allclose(sweep.points, [(1.2, 0), (0.2, -2)], atol=1e-6)
+    assert sweep.kinds.tolist() == [Beam.HIT, Beam.HIT, Beam.NO_ECHO, Beam.UNKNOWN]
+
+
+def test_a_laser_that_hangs_on_nothing_is_refused(tmp_path):
+    write_bag(tmp_path / "a.bag", True, True, laser_frame="other")
+    with pytest.raises(PlacecellError, match="no transform from 'base_link' to the laser 'other'"):
+        list(read_sweeps(tmp_path / "a.bag"))
+
+
+def test_a_real_ros_2_bag(shared):
+    folder = shared / "data/logs/turtlebot4-ros2"
+    for path in folder, folder / "metadata.yaml", next(folder.glob("*.db3")):
+        sweeps = list(read_sweeps(path))
+        assert len(sweeps) == 357 and len(sweeps[0].kinds) == 720
