@@ -11,7 +11,7 @@ import zmq
 from msgspec.structs import replace
 
 from placecell.daemon.keys import Credentials, KeyFolder, authority, needs_keys, read_key_file
-from placecell.daemon.protocol import Command, Error, Reply
+from placecell.daemon.protocol import Command, Error, ErrorCode, Reply
 from placecell.daemon.settings_file import load_settings
 from placecell.drivers.errors import PlacecellError
 
@@ -19,6 +19,8 @@ Answer = TypeVar("Answer", bound=Reply)
 
 CONNECT_TIMEOUT = 2.0
 FIRST_RESEND = 1.0
+BUSY_PAUSES = (0.05, 0.15, 0.3)
+"""A script in a tight loop is slowed to the daemon's rate limit, instead of failing."""
 _EVERY_INTERFACE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -64,6 +66,17 @@ class Connection:
     def ask(self, command: Command, kind: type[Answer], timeout: float) -> Answer:
         if command.id == Command().id:
             command = replace(command, id=secrets.token_hex(16))
+        for pause in (*BUSY_PAUSES, None):
+            frame = self._ask_once(command, timeout)
+            error = msgspec.json.decode(frame, type=Reply).error
+            if error is None or error.code is not ErrorCode.BUSY or pause is None:
+                break
+            time.sleep(pause)
+        if error:
+            raise Refused(error)
+        return msgspec.json.decode(frame, type=kind)
+
+    def _ask_once(self, command: Command, timeout: float) -> bytes:
         try:
             socket = self._idle.pop()
         except IndexError:
@@ -74,9 +87,7 @@ class Connection:
             socket.close()  # Or ZeroMQ could deliver the command long after its sender gave up.
             raise
         self._idle.append(socket)
-        if error := msgspec.json.decode(frame, type=Reply).error:
-            raise Refused(error)
-        return msgspec.json.decode(frame, type=kind)
+        return frame
 
     def subscribe(self) -> zmq.Socket[bytes]:
         socket = self._open(zmq.SUB, self.telemetry_port)

@@ -27,7 +27,7 @@ def commented_text(settings: Settings) -> str:
     table["base"] = {"port": settings.base.port} | table.get("base", {})
     if settings.gamepad:
         table["gamepad"] = {"port": settings.gamepad.port} | table["gamepad"]
-    sections = [(f"[[{name}]]", name, laser) for name in ["lasers"] for laser in table.pop(name, [])]
+    sections = [("[[lasers]]", "lasers", laser) for laser in table.pop("lasers", [])]
     sections += [
         (f"[{name}]", name, table.pop(name)) for name in list(table) if isinstance(table[name], dict)
     ]
@@ -38,12 +38,9 @@ def commented_text(settings: Settings) -> str:
 
 def _lines(prefix: str, values: dict[str, Any]) -> Iterator[str]:
     for key, value in values.items():
-        # The TOML writer would spread a list over many lines, and JSON's arrays are TOML's too.
-        listed = isinstance(value, list)
-        line = (
-            f"{key} = {msgspec.json.format(msgspec.json.encode(value), indent=0).decode()}"
-            if listed
-            else msgspec.toml.encode({key: value}).decode().rstrip()
-        )
+        if isinstance(value, list):  # The TOML writer would spread it over many lines.
+            line = f"{key} = {msgspec.json.format(msgspec.json.encode(value), indent=0).decode()}"
+        else:
+            line = msgspec.toml.encode({key: value}).decode().rstrip()
         comment = COMMENTS.get(prefix + key)
         yield f"{line:<28}  # {comment}\n" if comment else f"{line}\n"

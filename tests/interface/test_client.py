@@ -99,6 +99,10 @@ def test_a_refusal_carries_its_code(client):
     assert refusal.value.code == "not_found"
 
 
+def test_a_tight_loop_is_slowed_and_not_refused(client):
+    assert [client.snapshot().boot for _ in range(55)] == ["first"] * 55
+
+
 def test_threads_share_a_client_and_each_command_has_its_own_id(front, client):
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(client.send, "abcdefgh"))

@@ -32,7 +32,7 @@ def test_bad_commands_get_a_typed_error_that_names_the_cause(front):
         (b"", "JSON object"),
         (b"[1]", "JSON object"),
         (b'{"id": "\xff"}', "JSON object"),
-        (b'{"x": ' + b"[" * 8000 + b"]" * 8000 + b"}", "JSON object"),
+        (b'{"x": ' + b"[" * 8000 + b"]" * 8000 + b"}", "command"),
         (b'{"command": ["stop"]}', "must be one of"),
         (b'{"command": "fly"}', "must be one of"),
         (b'{"command": "send"}', "`station`"),

@@ -30,10 +30,10 @@ log = structlog.get_logger()
 MAX_COMMAND_BYTES = 16 * 1024
 MAX_FRAME_BYTES = 1024 * 1024
 """A longer frame is not even read: its connection is dropped."""
-CONNECTION_RATE = 100.0
-KEY_RATE = 400.0
+CONNECTION_RATE = 500.0
+KEY_RATE = 2000.0
 BURST_SECONDS = 2.0
-BULKY_COST = 4.0
+MAP_COST, HISTORY_COST = 20.0, 4.0
 """How many ordinary commands a query with a long reply counts as."""
 MAX_UNANSWERED = 256
 _REMEMBERED_SENDERS = 1024
@@ -85,7 +85,7 @@ class Admission:
             heading = _read_heading(frame)
             if isinstance(heading.id, str | int):
                 command_id = str(heading.id)[:128]
-            command = _read_command(frame, heading)
+            command = _read_command(frame, heading.command, command_id)
             if key is None:
                 raise Refusal(ErrorCode.FORBIDDEN, "This key has been revoked.")
             # A key's queries, driving and other commands are counted apart: many dashboards on one key,
@@ -108,7 +108,8 @@ class Admission:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _check_rate(self, command: Command, connection: Hashable, share: Hashable) -> None:
-        cost = BULKY_COST if isinstance(command, Snapshot | Walls | HistoryQuery) else 1.0
+        cost = HISTORY_COST if isinstance(command, HistoryQuery) else 1.0
+        cost = MAP_COST if isinstance(command, Snapshot | Walls) else cost
         if not (self._spend(connection, CONNECTION_RATE, cost) and self._spend(share, KEY_RATE, cost)):
             raise Refusal(ErrorCode.BUSY, "Too many commands at once. Wait a moment and send it again.")
         if self._unanswered[share] >= MAX_UNANSWERED:
@@ -148,16 +149,16 @@ def _read_heading(frame: bytes) -> _Heading:
         raise Refusal(ErrorCode.BAD_REQUEST, f"A command is one JSON object: {error}.") from error
 
 
-def _read_command(frame: bytes, heading: _Heading) -> Command:
-    kind = COMMANDS.get(heading.command) if isinstance(heading.command, str) else None
+def _read_command(frame: bytes, name: object, command_id: str) -> Command:
+    kind = COMMANDS.get(name) if isinstance(name, str) else None
     if kind is None:
         raise Refusal(ErrorCode.BAD_REQUEST, f"`command` must be one of: {', '.join(COMMANDS)}.")
     try:
         return msgspec.json.decode(frame, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if kind is Stop:  # Whatever else is wrong with it, its meaning is plain.
-            return Stop(id=str(heading.id)[:128])
-        raise Refusal(ErrorCode.BAD_REQUEST, f"{heading.command}: {str(error)[:200]}.") from error
+            return Stop(id=command_id)
+        raise Refusal(ErrorCode.BAD_REQUEST, f"{name}: {str(error)[:200]}.") from error
 
 
 def _check_right(command: Command, key: Key) -> None:
