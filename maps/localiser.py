@@ -8,6 +8,7 @@ from placecell.maps.localising.finder import Finder
 from placecell.maps.localising.judging import view_of
 from placecell.maps.localising.tracker import Tracker
 from placecell.maps.localising.trail import Step, Trail
+from placecell.maps.localising.wheels import Wheels
 
 FOUND_SPREAD = 0.1
 
@@ -17,6 +18,7 @@ class Localiser:
 
     def __init__(self, building: Building) -> None:
         self._track, self._places = building.track, building.places
+        self._wheels = Wheels()
         self.lose()
 
     def lose(self) -> None:
@@ -51,17 +53,23 @@ class Localiser:
             return Fix(reason="There is no map yet.")
         wheels = sweep.odometry.relative_to(self._odometry or sweep.odometry)
         self._odometry = sweep.odometry
-        step = self._trail.add(view_of(sweep.points, REACH), wheels)
+        step = self._trail.add(view_of(sweep.points, REACH), self._wheels.corrected(wheels))
         if step.link == "broken":
             self._finder = None
         if tracker := self._tracker:
+            before = tracker.sharp_pose
             tracker.follow(self._trail.view, step)
+            if before and (after := tracker.sharp_pose):
+                self._wheels.learn(wheels, after.relative_to(before))
             if not tracker.doubt:
                 self._finder = None
                 return tracker.fix()
+            if tracker.slipped or not self._finder:
+                self._finder = Finder(
+                    self._track, self._places, self._trail, tracker.pose, not tracker.slipped
+                )
             if tracker.hopeless:
                 self._tracker = None
-                self._finder = Finder(self._track, self._places, self._trail, tracker.pose)
         return self._find(sweep.time)
 
     def _find(self, now: float) -> Fix:

@@ -36,10 +36,11 @@ class LoggedDrive:
     """A log whose first part has been mapped, with the pose in that map that each scan should get."""
 
     def __init__(self, sweeps: Sequence[Sweep], reference: Floats) -> None:
-        """The `reference` has rows of scan number, time, x, y and theta."""
+        """The `reference` has rows of scan number, time, and the laser's x, y and theta."""
         self.sweeps, self.split = sweeps, int(TAUGHT_SHARE * len(sweeps))
         self.building, _, mapped = map_drive(sweeps[: self.split])
-        scans, poses = reference[:, 0].astype(np.int64), reference[:, 2:]
+        laser_to_axle = np.append(-sweeps[0].origins[0], 0.0)
+        scans, poses = reference[:, 0].astype(np.int64), compose(reference[:, 2:], laser_to_axle)
         odometry = np.array([sweep.odometry for sweep in sweeps])
         # Between reference poses, odometry is good enough to tell whether a claim is a metre out.
         closest = KDTree(scans[:, None]).query(np.arange(len(sweeps))[:, None])[1]

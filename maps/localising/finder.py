@@ -8,20 +8,23 @@ from placecell.maps.localising.trail import Trail
 from placecell.maps.places import Places
 from placecell.maps.track import Track
 
-WINDOWS_A_SWEEP = 4
+STEPS_A_SWEEP = 4
 KEPT_GUESSES = 3
 AGAIN_AFTER_MOTION = 0.6
 """Metres, with a radian counted as half of one. It is twice this while there is no guess at all."""
 AGAIN_AFTER_SECONDS = (1.0, 30.0)
 """While it stands, only passers-by can change the answer, so the wait doubles from the first to the last."""
 
-SURE = 0.66
-LIKELY = 0.52
-PROOF_METRES = 1.5
-"""A guess that is only `LIKELY` has to stay so, and in the lead, for this far."""
+SURE = 0.68
+LIKELY = 0.59
+PROOF_METRES = 1.0
+"""A guess that is only `LIKELY` has to stay so, and ahead by half the `LEAD`, for this far."""
 HINTED = 0.45
 PLAUSIBLE = 0.35
 LEAD = 0.12
+OVERWHELMING = 0.8
+"""What it takes to overrule dead reckoning, which after leaving the map still rules most of it out."""
+RECKONING_DRIFT = 0.15
 
 NO_MATCH = "What it sees matches no place on the map."
 SEARCHING = "It is looking for itself on the map."
@@ -30,10 +33,13 @@ WEAK = "What it sees is too little to be sure. Drive it a few metres by hand, or
 
 
 class Finder:
-    def __init__(self, track: Track, places: Places, trail: Trail, hint: Pose | None = None) -> None:
-        """The `hint` is where the robot is said to be now, at the trail's end."""
+    def __init__(
+        self, track: Track, places: Places, trail: Trail, hint: Pose | None = None, reckoned: bool = False
+    ) -> None:
+        """The `hint` is where the robot may be now. It is `reckoned` if scans lead there from a known pose."""
         self._track, self._places, self._trail = track, places, trail
         self._hint = hint and hint.compose(trail.pose.inverse())
+        self._reckoned_from = trail.metres if reckoned else None
         self._search: Search | None = None
         self._searched_at, self._wait = 0.0, AGAIN_AFTER_SECONDS[0]
         self._guesses: list[Guess] = []
@@ -56,9 +62,8 @@ class Finder:
             for frame in filter(None, [self._hint, *(guess.frame for guess in self._guesses)]):
                 search.revisit(frame)
         else:
-            for _ in range(WINDOWS_A_SWEEP):
-                if not search.done:
-                    search.advance()
+            for _ in range(STEPS_A_SWEEP):
+                search.advance()
         frame = self._decide(search) if search.done else None
         return frame and frame.compose(self._trail.pose)
 
@@ -75,27 +80,32 @@ class Finder:
 
     def _decide(self, search: Search) -> Pose | None:
         before, self._guesses = self._guesses, []
-        for guess in search.guesses:
-            if guess.evidence > PLAUSIBLE and not any(
-                search.agree(guess.frame, it.frame) for it in self._guesses
-            ):
+        for guess in sorted(search.guesses, key=lambda guess: -guess.evidence):
+            known = any(search.agree(guess.frame, better.frame) for better in self._guesses)
+            if not known and guess.evidence > (PLAUSIBLE if self._in_reach(search, guess) else OVERWHELMING):
                 self._guesses.append(guess)
         del self._guesses[KEPT_GUESSES:]
+        likely_from, self._likely_from = self._likely_from, None
         if not self._guesses:
-            self.reason, self._likely_from = NO_MATCH, None
+            self.reason = NO_MATCH
             return None
         best, *rivals = self._guesses
-        for guess in self._guesses if self._hint else []:
-            if guess.evidence > max(HINTED, best.evidence - LEAD / 3) and search.agree(
-                guess.frame, self._hint, 1.0
-            ):
+        for guess in self._guesses:
+            hinted = self._hint and search.agree(guess.frame, self._hint, 1.0)
+            if hinted and guess.evidence > max(HINTED, best.evidence - LEAD / 3):
                 return guess.frame
-        leads = not rivals or best.evidence - rivals[0].evidence > LEAD
-        self.reason = WEAK if leads else RIVALS
-        if not (leads and best.evidence > LIKELY):
-            self._likely_from = None
+        lead = best.evidence - (rivals[0].evidence if rivals else 0.0)
+        self.reason = WEAK if lead > LEAD else RIVALS
+        if best.evidence < LIKELY or lead < LEAD / 2:
             return None
-        if not (self._likely_from and search.agree(best.frame, before[0].frame)):
-            self._likely_from = search.origin
+        still_leads = likely_from and search.agree(best.frame, before[0].frame)
+        self._likely_from = likely_from if likely_from and still_leads else search.origin
         proven = search.origin.distance_to(self._likely_from) > PROOF_METRES
-        return best.frame if best.evidence > SURE or proven else None
+        return best.frame if proven or (best.evidence > SURE and lead > LEAD) else None
+
+    def _in_reach(self, search: Search, guess: Guess) -> bool:
+        if self._hint is None or self._reckoned_from is None:
+            return True
+        return search.agree(
+            guess.frame, self._hint, 3.0 + RECKONING_DRIFT * (self._trail.metres - self._reckoned_from)
+        )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from placecell.drivers.compiled import kernel
-from placecell.drivers.types import Floats, Ints, Pose
+from placecell.drivers.types import Bools, Floats, Ints, Pose
 from placecell.maps.matching.icp import Grid, pair
 from placecell.maps.matching.matcher import Target
 from placecell.maps.matching.surfaces import is_flat, merged, surface_of
@@ -19,6 +19,7 @@ _AXES = np.array([(math.cos(turn), math.sin(turn)) for turn in np.arange(DIRECTI
 _FACING = 0.55
 """A wall fixes the directions to which its normal has at least this cosine."""
 _CLUTTER = 0.25
+_CLOSE = 3.7
 
 
 class Verdict(NamedTuple):
@@ -53,6 +54,22 @@ def within(surface: Floats, reach: float) -> Floats:
             kept[size, column] = surface[row, column]
         size += surface[row, 0] ** 2 + surface[row, 1] ** 2 < reach**2
     return kept[:size]
+
+
+@kernel("b1[::1](f8[:, ::1], f8[:, ::1])")
+def turned_away(surface: Floats, poses: Floats) -> Bools:
+    """Which points were passed closely at `poses`, yet were never both ahead and facing the robot."""
+    unseen, faced = np.zeros(len(surface), np.bool_), np.zeros(len(surface), np.bool_)
+    for row in range(len(poses)):
+        cos, sin = math.cos(poses[row, 2]), math.sin(poses[row, 2])
+        for point in range(len(surface)):
+            dx, dy = surface[point, 0] - poses[row, 0], surface[point, 1] - poses[row, 1]
+            squared = dx * dx + dy * dy
+            if squared < _CLOSE**2:
+                facing = -(dx * surface[point, 2] + dy * surface[point, 3]) > 0.2 * math.sqrt(squared)
+                faced[point] |= facing and dx * cos + dy * sin > 0
+                unseen[point] = not faced[point]
+    return unseen
 
 
 @kernel("i8(f8[:, ::1], i8[::1], Tuple((f8, f8, i8, i8)), f8[:, ::1], f8[::1], f8[:, ::1])")

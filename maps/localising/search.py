@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from placecell.drivers.types import Floats, Pose, wrap
 from placecell.maps.localising.anchors import REACH
-from placecell.maps.localising.judging import judge, within
+from placecell.maps.localising.evidence import evidence_for
+from placecell.maps.localising.judging import within
 from placecell.maps.localising.surroundings import Surroundings
-from placecell.maps.localising.trail import FEW_POINTS, Trail, sightings
+from placecell.maps.localising.trail import FEW_POINTS, Trail
 from placecell.maps.matching import correlation
 from placecell.maps.matching.signatures import look_up, signature
 from placecell.maps.matching.surfaces import ROUGH, merged
@@ -35,7 +36,6 @@ class Guess(NamedTuple):
     frame: Pose
     """Where the trail's own frame lies on the map."""
     evidence: float
-    """Near 1 for a rich view that the map explains wholly. Chance seldom gives more than 0.5."""
 
 
 class Search:
@@ -45,7 +45,7 @@ class Search:
         self._track, self._places = track, places
         self.origin = trail.pose
         self.guesses: list[Guess] = []
-        """Best first. Some may be the same pose."""
+        """Some may be the same pose."""
         self._keys = trail.recent()[::-2]
         self._panorama = trail.panorama(REACH)
         voters = merged(within(self._panorama, 7.0), 0.35)[0]
@@ -56,13 +56,29 @@ class Search:
         self._positions = np.ascontiguousarray(track.poses[:, :2].T)
         self._windows_left = MOST_WINDOWS if len(self._panorama) >= FEW_POINTS else 0
         self._best_vote = 0.0
+        self._candidates: list[tuple[Pose, Surroundings | None]] = []
 
     @property
     def done(self) -> bool:
-        return not self._windows_left
+        return not (self._windows_left or self._candidates)
 
     def advance(self) -> None:
-        """Search one more square."""
+        """Do about a millisecond's work."""
+        if self._candidates:
+            self._weigh(*self._candidates.pop())
+        elif self._windows_left:
+            self._vote()
+
+    def revisit(self, frame: Pose) -> None:
+        """Weigh an earlier guess again, wherever the votes may go."""
+        self._candidates.append((frame.compose(self.origin), None))
+
+    def agree(self, first: Pose, second: Pose, metres: float = 0.5) -> bool:
+        """Whether two frames put the robot in the same spot."""
+        first, second = first.compose(self.origin), second.compose(self.origin)
+        return first.distance_to(second) < metres and abs(wrap(first.theta - second.theta)) < metres / 2
+
+    def _vote(self) -> None:
         track_id = int(self._order.argmin())
         if math.isinf(self._order[track_id]):
             self._windows_left = 0
@@ -78,17 +94,7 @@ class Search:
         for x, y, theta, vote in sorted(peaks, key=lambda peak: -peak[3])[:3]:
             if vote > max(0.45, 0.75 * self._best_vote) and around.nearest(Pose(x, y))[1] < OFF_TRACK:
                 self._best_vote = max(self._best_vote, vote)
-                self._weigh(Pose(x, y, theta), around)
-
-    def revisit(self, frame: Pose) -> None:
-        """Weigh an earlier guess again, wherever the votes may go."""
-        pose = frame.compose(self.origin)
-        self._weigh(pose, Surroundings(self._track, self._places, pose))
-
-    def agree(self, first: Pose, second: Pose, metres: float = 0.5) -> bool:
-        """Whether two frames put the robot in the same spot."""
-        first, second = first.compose(self.origin), second.compose(self.origin)
-        return first.distance_to(second) < metres and abs(wrap(first.theta - second.theta)) < metres / 2
+                self._candidates.append((Pose(x, y, theta), around))
 
     def _cover(self, track_id: int) -> Pose:
         """Strike off, and give the centre of, a square that holds this pose and leans to those still left."""
@@ -99,21 +105,11 @@ class Search:
         self._order[near[np.abs(self._positions[:, near] - spot - lean).max(axis=0) < half]] = np.inf
         return Pose(*(spot + lean).ravel().tolist())
 
-    def _weigh(self, pose: Pose, around: Surroundings) -> None:
-        pose = around.target.align(self._panorama, pose, 0.2, 0.05).pose
-        verdict = judge(around.target, self._panorama, pose)
-        if verdict.share < 0.45:
-            return
-        seen, through = sightings(self._keys, around.target.surface, pose).T
-        conflict = int(np.count_nonzero(through > seen)) / max(int(np.count_nonzero(through + seen)), 1)
-        # Any two corridors of one width match, so it is the worst direction that tells places apart.
-        # The added counts keep a small view from seeming sure.
-        worst = min(
-            fixed / (offered + 8) for fixed, offered in zip(verdict.support, verdict.offered, strict=True)
-        )
-        evidence = 0.6 * worst + 0.4 * verdict.explained / (verdict.points + 30) - 0.6 * conflict
-        self.guesses.append(Guess(pose.compose(self.origin.inverse()), evidence))
-        self.guesses.sort(key=lambda guess: -guess.evidence)
+    def _weigh(self, pose: Pose, around: Surroundings | None) -> None:
+        around = around or Surroundings(self._track, self._places, pose)
+        match = around.target.align(self._panorama, pose, 0.2, 0.05)
+        evidence = evidence_for(match, self._panorama, self._keys, around)
+        self.guesses.append(Guess(match.pose.compose(self.origin.inverse()), evidence))
 
 
 def _facings_of(surface: Floats) -> NDArray[np.complex128]:

@@ -1,7 +1,5 @@
 """The anchors of the places round one spot, made ready for matching against."""
 
-import math
-
 import numpy as np
 
 from placecell.drivers.types import Pose
@@ -24,8 +22,7 @@ class Surroundings:
         distances = np.where(track.current, np.abs(positions - complex(spot.x, spot.y)), np.inf)
         near = np.flatnonzero(distances <= max(RADIUS, distances.min()))
         near = near[np.argsort(distances[near], kind="stable")]
-        self._ids = near[distances[near] <= distances[near[0]] + 6 * ROAM]
-        self._positions = positions[self._ids]
+        self._ids, self._positions, self.poses = near, positions[near], track.poses[near]
         chosen = np.array(list(dict.fromkeys(places.of_track[near].tolist()))[:most_places])
         poses = track.poses[places.medoids[chosen]]
         surface = unpacked(chosen, poses, places.anchor_starts, places.anchor_points, places.anchor_facings)
@@ -38,4 +35,4 @@ class Surroundings:
         """The nearest taught pose's id, and how far away it is."""
         distances = np.abs(self._positions - complex(pose.x, pose.y))
         at = distances.argmin()
-        return int(self._ids[at]), math.fabs(distances[at])
+        return int(self._ids[at]), float(distances[at])

@@ -18,7 +18,7 @@ TOO_WIDE = 0.42
 HOPELESS = 0.8
 DRIFT = 0.01
 """Of the distance driven. Wheels err the same way all along, so this adds up and does not average out."""
-MATCHED_VEER, BLIND_VEER = 0.003, 0.015
+MATCHED_VEER, BLIND_VEER = 0.003, 0.008
 """Radians a metre, with scans that match each other but not the map, and with none."""
 POINT_ERROR = 0.08
 LOOK_ROUND = 3.0
@@ -35,9 +35,10 @@ class Tracker:
         self.pose = pose
         self.doubt = ""
         """Why the pose must not be used now, if so."""
-        self.share = 1.0
-        """How much of the latest view the map explains."""
+        self._verdict = Verdict(0, 0, [], [])
         self.spreads = [spread] * DIRECTIONS
+        self._firmness = [0.0] * DIRECTIONS
+        """Averaged over a few sweeps: a real doorway lasts, and a chance match does not."""
         self._turn_spread = 0.0
         self._since_look = LOOK_EVERY
         self.use(track, places)
@@ -47,13 +48,22 @@ class Tracker:
         self.surroundings = Surroundings(track, places, self.pose)
 
     @property
+    def sharp_pose(self) -> Pose | None:
+        """The pose, while the map is fixing it in every direction."""
+        return self.pose if min(self._firmness) > 3 and max(self.spreads) < 0.08 and not self.doubt else None
+
+    @property
+    def slipped(self) -> bool:
+        return self.doubt == SLIPPED
+
+    @property
     def hopeless(self) -> bool:
-        return max(self.spreads) > HOPELESS or self.doubt == SLIPPED
+        return max(self.spreads) > HOPELESS or self.slipped
 
     def fix(self) -> Fix:
         track_id, _ = self.surroundings.nearest(self.pose)
         confidence = max(0.0, 1 - max(self.spreads) / HOPELESS) * (
-            0.25 if self.doubt else 0.5 + self.share / 2
+            0.25 if self.doubt else 0.5 + self._verdict.share / 2
         )
         state: Literal["unsure", "tracking"] = "unsure" if self.doubt else "tracking"
         return Fix(state, self.pose, confidence, int(self._places.of_track[track_id]), track_id, self.doubt)
@@ -66,17 +76,29 @@ class Tracker:
         target, spread = self.surroundings.target, max(self.spreads)
         match = target.align(view, self.pose, SHARP + min(spread, 0.2) / 4, 0.01 + self._turn_spread)
         verdict = judge(target, view, match.pose)
-        pose, slipped = restrained(match, self.pose, _gain(spread, min(_firmness(verdict)))), False
-        self._since_look += 1
-        if self._since_look >= LOOK_EVERY and _leaves_room(verdict):
+        latest = _firmness(verdict)
+        self._firmness = [mean + (now - mean) / 4 for mean, now in zip(self._firmness, latest, strict=True)]
+        firmness = list(map(min, self._firmness, latest))
+        pose, slipped = restrained(match, self.pose, _gain(spread, min(firmness))), False
+        before, self._since_look = self._verdict, self._since_look + 1
+        sudden = (before.share - verdict.share) * verdict.points > max(5, 0.04 * verdict.points)
+        if sudden or (self._since_look >= LOOK_EVERY and _leaves_room(verdict)):
             self._since_look = 0
-            pose, verdict, slipped = self._look_round(view, pose, verdict)
+            pose, verdict, slipped = self._look_round(view, pose, verdict, sudden)
         if step.link == "broken":
-            slipped |= bool(self.doubt) or verdict.share < max(self.share - 0.1, 0.6)
-        self.share = verdict.share
+            slipped |= (
+                bool(self.doubt)
+                or verdict.share < max(before.share - 0.1, 0.7)
+                or min(_firmness(verdict)) < 2
+            )
+        elif sudden and abs(step.motion.theta) < 0.05 and math.hypot(step.motion.x, step.motion.y) < 0.15:
+            # A passer-by hides much and adds little; a door that opens adds much and hides little.
+            vanished = before.explained - verdict.explained
+            slipped |= min(vanished, vanished + verdict.points - before.points) > 6 + 0.1 * verdict.points
+        self._verdict = verdict
         if verdict.explained >= FEW_POINTS / 2 and verdict.share > 0.3:
             self.pose, self._turn_spread = pose, 0.0
-            self.spreads = list(map(_narrowed, self.spreads, _firmness(verdict)))
+            self.spreads = list(map(_narrowed, self.spreads, firmness))
         if slipped:
             self.doubt = SLIPPED
         elif verdict.explained < (0.5 if self.doubt else 0.35) * (verdict.points - FEW_POINTS):
@@ -93,17 +115,20 @@ class Tracker:
         if not self.surroundings.serves(self.pose):
             self.surroundings = Surroundings(self._track, self._places, self.pose)
 
-    def _look_round(self, view: Floats, pose: Pose, verdict: Verdict) -> tuple[Pose, Verdict, bool]:
+    def _look_round(
+        self, view: Floats, pose: Pose, verdict: Verdict, sudden: bool
+    ) -> tuple[Pose, Verdict, bool]:
         """Move to a better fit that drift can account for. A much better one beyond that means a slip."""
         target = self.surroundings.target
         for match in target.search(view, pose, LOOK_ROUND, 0.1 + 2 * self._turn_spread, 1):
             other = judge(target, view, match.pose)
             gain = other.explained - verdict.explained
-            firmer = min(_firmness(other)) > min(_firmness(verdict)) + 2
+            firmer = min(_firmness(other)) > max(min(_firmness(verdict)), 0) + 2
             if gain < 4 or not firmer or other.share < 0.6:
                 break
             eased = conflict(view, target.surface, pose) - conflict(view, target.surface, match.pose)
             much_better = gain >= max(12, 0.1 * len(view)) and other.share > 0.8 and eased > 0.02
+            much_better |= sudden and gain >= 6 and other.share > self._verdict.share - 0.05
             if (
                 match.pose.distance_to(pose) < (0.5 if much_better else 0.25) + 2 * max(self.spreads)
                 and eased >= 0
@@ -117,18 +142,18 @@ def _firmness(verdict: Verdict) -> list[float]:
     """Each direction's support, less what noise on bare walls and chance among clutter would give."""
     noise = 1.0 + 0.008 * verdict.explained
     return [
-        max(0.0, support - noise - 0.15 * (offered - support))
+        support - noise - 0.15 * (offered - support)
         for support, offered in zip(verdict.support, verdict.offered, strict=True)
     ]
 
 
 def _gain(spread: float, firmness: float) -> float:
-    return firmness / (firmness + (POINT_ERROR / spread) ** 2)
+    return firmness / (firmness + (POINT_ERROR / spread) ** 2) if firmness > 0 else 0.0
 
 
 def _narrowed(spread: float, firmness: float) -> float:
     """Seeing the same few points again and again cannot make the pose surer than they are."""
-    least = max(SHARP, 2 * POINT_ERROR / math.sqrt(firmness)) if firmness else spread
+    least = max(SHARP, 2 * POINT_ERROR / math.sqrt(firmness)) if firmness > 0 else spread
     return min(spread, max(least, spread * math.sqrt(1 - _gain(spread, firmness))))
 
 

@@ -35,6 +35,7 @@ class Trail:
     def __init__(self) -> None:
         self.pose = Pose()
         """In a frame of the trail's own, which drifts slowly."""
+        self.metres = 0.0
         self.view: Floats = np.empty((0, 4))
         self.keys: list[Key] = []
         self._target = Target(self.view)
@@ -46,6 +47,7 @@ class Trail:
         """Take the next view, and the motion since the last one as the wheels have it."""
         before, self.view = self.pose, view
         self.pose = before.compose(wheels)
+        self.metres += math.hypot(wheels.x, wheels.y)
         if len(view) < FEW_POINTS < len(self._last.view) / 3:
             return Step(wheels, "blinded")
         link: Link = "wheels"
@@ -101,6 +103,9 @@ class Trail:
                 if other.overlap > match.overlap + 0.15:
                     match = other
         self._overlap = match.overlap
+        if _is_far(match.pose.relative_to(guess)):
+            self.pose = match.pose
+            return "broken"
         if match.overlap < usual - 0.15 and self._contradicts(view, match):
             return "broken"
         if match.overlap * len(view) < FEW_POINTS / 2:
