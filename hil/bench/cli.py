@@ -13,7 +13,7 @@ BENCHMARKS = {
     "localising": "Finding and tracking the robot, on real logs and on the rig.",
     "interface": "The sockets under load, the pose's delay, and `placecell stop`.",
     "footprint": "What the real daemon costs: start-up, CPU and memory.",
-    "speed": "Each feature's time through each interface.",
+    "speed": "The core's costs at the usual size and at ten times it.",
 }
 
 bench = App(name="bench", help="Measure every figure in the docs, with controls and peers.")
