@@ -1,7 +1,9 @@
 """`placecell run`."""
 
 import gc
+import importlib
 import os
+import sys
 
 from placecell.daemon.cli.output import Config
 from placecell.daemon.settings_file import load_settings
@@ -20,6 +22,7 @@ def run(*, config: Config = None) -> None:
     # Our matrices are tiny, and OpenBLAS's idle threads spin. This must be said before numpy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.disable()  # The imports make much that lives for ever, and little garbage.
+    _import_structlog_alone()
     from placecell.daemon.shell.daemon import serve
     from placecell.daemon.shell.journal import logging_to_stderr
 
@@ -27,3 +30,11 @@ def run(*, config: Config = None) -> None:
     gc.enable()
     with logging_to_stderr():
         serve(settings)
+
+
+def _import_structlog_alone() -> None:
+    """It would load `rich`, if it could find it, for tracebacks that we do not use: 5 MB and 50 ms."""
+    if "rich" not in sys.modules:
+        sys.modules["rich"] = None  # type: ignore[assignment]
+        importlib.import_module("structlog")
+        del sys.modules["rich"]
