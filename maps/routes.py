@@ -75,10 +75,9 @@ class Router:
 
     def _way(self, start: int, goal: int, closed: Collection[int]) -> Ints | None:
         start, goal = self._current(start), self._current(goal)
-        if closed:
-            towards = self._tree(goal, closed)
-        elif (towards := self._trees.get(goal)) is None:  # type: ignore[assignment]
-            towards = self._trees[goal] = self._tree(goal, ())
+        if not closed and goal not in self._trees:
+            self._trees[goal] = self._tree(goal, ())
+        towards = self._tree(goal, closed) if closed else self._trees[goal]
         way = [start]
         while way[-1] >= 0 and way[-1] != goal:
             way.append(towards.item(way[-1]))
@@ -103,7 +102,7 @@ class Router:
 def _shortcuts(track: Track) -> Ints:
     """Links across a teacher's shunts and turns on the spot, which a route need not repeat."""
     pairs: Ints = KDTree(track.poses[:, :2]).query_pairs(_SAME_GROUND, output_type="ndarray")
-    return pairs[(pairs[:, 1] - pairs[:, 0] <= _SAME_PASS) & track.current[pairs].all(axis=1)]  # type: ignore[no-any-return]
+    return pairs[(pairs[:, 1] - pairs[:, 0] <= _SAME_PASS) & track.current[pairs].all(axis=1)]
 
 
 def _along(corners: Floats) -> Floats:

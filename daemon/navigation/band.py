@@ -27,7 +27,7 @@ class Band:
 
     @property
     def end(self) -> Pose:
-        return Pose(*self.poses[-1].tolist())
+        return self.pose(-1)
 
     @property
     def spacing(self) -> float:
@@ -42,6 +42,9 @@ class Band:
         """The velocity that runs the first step at unit pace."""
         length = self.spacing + 1e-9
         return Twist(self._notes.item(0, FORWARD) / length, self._notes.item(0, TURNED) / length)
+
+    def pose(self, at: int) -> Pose:
+        return Pose(*self.poses[min(at, len(self.poses) - 1)].tolist())
 
     def line_index(self, at: int) -> int:
         return int(self._notes[at, LINE])

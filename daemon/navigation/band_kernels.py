@@ -17,6 +17,7 @@ SPACING = 0.1
 LEAST_ROOM = 0.028
 WIDTH = 9
 """A residual touches at most three poses, so the normal equations have this many diagonals."""
+_TABLE = "f8[:, ::1]"
 
 # Columns of the notes that `linearise` makes on each pose, and on the step that leaves it.
 ROOM, STRAY, LINE, FORWARD, TURNED, SLIP = range(6)
@@ -69,8 +70,11 @@ def restart(poses: Floats, x: float, y: float, theta: float, within: int) -> Flo
 
 
 @subkernel
-def _add(system: Floats, first: int, slope: Floats, size: int, error: float, weight: float) -> None:
-    """One residual. A row of `system` holds a column of the matrix from its diagonal down, then the force."""
+def _add(system: Floats, first: int, slope: Floats, size: np.int64, error: float, weight: float) -> None:
+    """One residual. A row of `system` holds a column of the matrix from its diagonal down, then the force.
+
+    `size` is a numpy integer, since numba would compile this again for each literal.
+    """
     for row in range(size):
         weighted = weight * slope[row]
         system[first + row, WIDTH] -= weighted * error
@@ -190,9 +194,7 @@ def _tether(poses: Floats, line: Floats, ground: Floats, system: Floats, notes: 
             _pull(system, at, slope, nx, ny, 0.0, stray + 0.05, _STRAY)
 
 
-@kernel(
-    f"f8[:, ::1](f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[::1], UniTuple(f8, 3), {BODY}, f8[:, ::1])"
-)
+@kernel(f"{_TABLE}({_TABLE}, {_TABLE}, {_TABLE}, {_TABLE}, f8[::1], UniTuple(f8, 3), {BODY}, {_TABLE})")
 def linearise(
     poses: Floats,
     obstacles: Floats,

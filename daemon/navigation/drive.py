@@ -5,11 +5,12 @@ import math
 from placecell.daemon.navigation.docking import Dock
 from placecell.daemon.navigation.logbook import Logbook
 from placecell.daemon.navigation.planner import Planner
-from placecell.daemon.navigation.vehicle import Vehicle
 from placecell.daemon.navigation.scene import Scene
 from placecell.daemon.navigation.steering import Steering
 from placecell.daemon.navigation.survey import describe
 from placecell.daemon.navigation.terrain import Terrain
+from placecell.daemon.navigation.vehicle import Vehicle
+from placecell.daemon.navigation.zones import TRESPASSING
 from placecell.drivers.types import STILL, Pose, Twist
 from placecell.maps.marks import Station
 from placecell.maps.routes import STEP, Route
@@ -21,6 +22,8 @@ DOCKED, ARRIVED = (0.035, math.radians(2)), (0.10, math.radians(6))
 """It tries again for the first miss, and never claims to have arrived beyond the second."""
 _DOCKING_TRIES = 3
 _STUCK = 2.5
+_NOSE = 4
+"""The route's points from the axle to whatever is in its way."""
 _INCHING = 0.07
 _OPEN_STEPS, _OPEN_ROOM = 15, 0.25
 
@@ -76,18 +79,15 @@ class Drive:
     def _set_out(self, scene: Scene, terrain: Terrain, vehicle: Vehicle) -> Planner | None:
         building, here = terrain.building, scene.fix.pose
         start = building.track.nearest(here.x, here.y)
+        off = 0.0 if terrain.zones.approves(here) else building.track.pose(start).distance_to(here)
         if zone := terrain.zones.trespassed(here):
-            self._fail(f"It is inside the keep-out zone {zone}. Drive it out by hand.")
-        elif (off := building.track.pose(start).distance_to(here)) > OFF_TRACK and not terrain.zones.approves(
-            here
-        ):
-            self._fail(
-                f"It is {off:.1f} m off the taught ground, {describe(building, start)}. Drive it back by hand."
-            )
+            self._fail(TRESPASSING.format(zone))
+        elif off > OFF_TRACK:
+            self._fail(f"It is {off:.1f} m off taught ground, {describe(building, start)}. Drive it back.")
         elif route := terrain.route(scene.now, start, self._dock.station):
             self._follow(route, scene, terrain, vehicle)
         else:
-            self._fail(f"No taught way leads to {self.log.trip.station} from {describe(building, start)}.")
+            self._fail(f"It is {describe(building, start)}, and no way leads to {self.log.trip.station}.")
         return self._planner
 
     def _follow(self, route: Route, scene: Scene, terrain: Terrain, vehicle: Vehicle) -> None:
@@ -134,7 +134,7 @@ class Drive:
             return
         if self._stood > _STUCK:
             planner.search_again()
-        at = min((planner.blocked_at or planner.progress) + 4, len(route.path) - 1)
+        at = min((planner.blocked_at or planner.progress) + _NOSE, len(route.path) - 1)
         where = describe(terrain.building, route.track_ids.item(at))
         self.waiting = f"The way is blocked {where}." if planner.blocked_at is not None else None
         if self._stalled > GIVE_UP:

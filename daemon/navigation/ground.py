@@ -1,5 +1,7 @@
 """Where the robot may drive by itself. No level laser sees a stair, so free space is not enough."""
 
+import math
+
 import numpy as np
 
 from placecell.daemon.navigation.zones import Polygon, Zones
@@ -7,8 +9,8 @@ from placecell.drivers.types import Floats, Outline, Pose
 from placecell.maps.track import Track
 
 NARROW = 0.25
-"""With less room than this on both sides together, and more, a pose counts as a door."""
-_GRID = 0.25
+"""With less room than this on each side, on average, a pose counts as a door."""
+_GRID, _WAY_BACK = 0.25, 0.25
 
 
 class Ground:
@@ -32,6 +34,12 @@ class Ground:
         radii = zone.depth(cells * _GRID) - self._half_width
         needed = (radii > 0.1) & ((radii < 4 * _GRID) | (cells % 4 == 0).all(axis=1))
         return np.column_stack([cells[needed] * _GRID, radii[needed].clip(max=5 * _GRID)])
+
+
+def way_back(pose: Pose, line: Floats) -> tuple[float, float, float]:
+    """A disc that leads from a robot left a little off the ground towards the line, and nowhere else."""
+    bearing = math.atan2(line[1] - pose.y, line[0] - pose.x)
+    return pose.x + _WAY_BACK * math.cos(bearing), pose.y + _WAY_BACK * math.sin(bearing), _WAY_BACK + 0.02
 
 
 def spare_width(track: Track, outline: Outline) -> Floats:

@@ -4,18 +4,19 @@ import math
 
 import numpy as np
 
-from placecell.daemon.navigation.motion import CYCLE, DELAY, Motion
+from placecell.daemon.navigation.motion import DELAY, Motion
 from placecell.daemon.navigation.motion_kernels import CLEAR, PERSON, hazard
-from placecell.daemon.navigation.outline import body_of, swing_of
+from placecell.daemon.navigation.outline import Body, body_of, swing_of
 from placecell.daemon.navigation.scene import Scene
 from placecell.daemon.navigation.sectors import CREEP, Sectors, turned
+from placecell.daemon.navigation.steering import on_arc
 from placecell.daemon.navigation.surroundings import Surroundings
-from placecell.daemon.navigation.zones import Zones
+from placecell.daemon.navigation.zones import TRESPASSING, Zones
 from placecell.drivers.types import STILL, Chassis, Floats, Twist
 from placecell.maps.track import Track
 
 _SHARES = (1.0, 0.85, 0.7, 0.5, 0.3, 0.15)
-_BY_HAND = 0.03
+_BY_HAND, _ZONE_EARLY = 0.03, 0.2
 _BESIDE_PEOPLE, _PER_METRE_FROM_PEOPLE = 0.3, 0.35
 
 
@@ -30,38 +31,36 @@ class Guard:
     def check(
         self, scene: Scene, wish: Twist, top_speed: float, track: Track, zones: Zones, by_hand: bool
     ) -> tuple[Twist, str | None]:
-        """The wish, slowed along its own arc until the robot could still stop; and why, if it may not move."""
+        """The wish, slowed until the robot could still stop; and why, if it may not move at all."""
         if not math.isfinite(wish.speed + wish.turn_rate):
             return STILL, None
-        obstacles = scene.obstacles
+        obstacles, zone_speed = scene.obstacles, math.inf
         if scene.fix.state != "lost":
-            top_speed = min(
-                top_speed, zones.speed_limit(scene.fix.pose, self._swing + 0.2, self._ramps[1] / 2)
-            )
+            zone_speed = zones.speed_limit(scene.fix.pose, self._swing + _ZONE_EARLY, self._ramps[1] / 2)
             if zone := zones.trespassed(scene.fix.pose):
                 if not by_hand:
-                    return STILL, f"It is inside the keep-out zone {zone}. Drive it out by hand."
-                top_speed, obstacles = min(top_speed, CREEP), self._surroundings.still
-        share = self._sector_share(scene, wish, track)
+                    return STILL, TRESPASSING.format(zone)
+                zone_speed, obstacles = min(zone_speed, CREEP), self._surroundings.still
+        speed, turn_rate = max(abs(wish.speed), 1e-9), max(abs(wish.turn_rate), 1e-9)
+        share = min(
+            self._sector_share(scene, wish, track),
+            min(top_speed, self._chassis.max_speed) / speed,
+            self._chassis.max_turn_rate / turn_rate,
+            zone_speed / max(speed, turn_rate * self._swing),
+        )
         if share == 0:
             return STILL, "No sensor covers the way that it would move."
-        share = min(
-            share,
-            min(top_speed, self._chassis.max_speed) / max(abs(wish.speed), 1e-9),
-            self._chassis.max_turn_rate / max(abs(wish.turn_rate), 1e-9),
-        )
+        obstacles = np.concatenate([obstacles, self._surroundings.moving])
+        return self._stoppable(scene, wish, share, obstacles, self._body_for(wish) if by_hand else self._body)
 
+    def _stoppable(
+        self, scene: Scene, wish: Twist, share: float, obstacles: Floats, body: Body
+    ) -> tuple[Twist, str | None]:
         walkers = self._surroundings.walkers.at(scene.now + DELAY)
         polite = min(share, self._near_people(scene, walkers) / max(abs(wish.speed), 1e-9))
-        obstacles = np.concatenate([obstacles, self._surroundings.moving])
-        front, rear, half_width = body = self._body
-        if (
-            by_hand and wish.speed
-        ):  # A person may hold the control against a wall, with a laser not yet calibrated.
-            body = front + _BY_HAND * (wish.speed > 0), rear + _BY_HAND * (wish.speed < 0), half_width
         found = CLEAR
         for part in _SHARES:
-            twist = self._slowed(wish, polite * part, scene.twist)
+            twist = on_arc(wish, polite * part, scene.twist, self._ramps)
             if found == PERSON or polite < share:
                 self.yielded = 1 - polite * part / share
             if (found := hazard(obstacles, walkers, scene.state, *twist, self._ramps, body)) == CLEAR:
@@ -73,11 +72,10 @@ class Guard:
             return STILL, "A keep-out zone is in the way."
         return STILL, "Something is in the way."
 
-    def _slowed(self, wish: Twist, share: float, present: Twist) -> Twist:
-        """Turning slows sooner than driving, so it is held back to keep the robot on its arc."""
-        soonest = abs(present.speed) - self._ramps[1] * CYCLE
-        lagging = soonest / abs(wish.speed) if wish.speed * present.speed > 0 else 0.0
-        return Twist(wish.speed * share, wish.turn_rate * max(share, min(lagging, 1.0)))
+    def _body_for(self, wish: Twist) -> Body:
+        """A person may hold the control against a wall, and with a laser that is not yet calibrated."""
+        front, rear, half_width = self._body
+        return front + _BY_HAND * (wish.speed > 0), rear + _BY_HAND * (wish.speed < 0), half_width
 
     def _near_people(self, scene: Scene, walkers: Floats) -> float:
         x, y = scene.state[:2]

@@ -6,7 +6,8 @@ import numpy as np
 
 from placecell.daemon.navigation.band import Band
 from placecell.daemon.navigation.band_kernels import SPACING
-from placecell.daemon.navigation.ground import Ground
+from placecell.daemon.navigation.flaw import Flaw
+from placecell.daemon.navigation.ground import Ground, way_back
 from placecell.daemon.navigation.motion import CYCLE
 from placecell.daemon.navigation.outline import placed
 from placecell.daemon.navigation.scene import Scene
@@ -19,10 +20,10 @@ from placecell.maps.routes import Route
 
 # Distances along the route count its points, which are 0.1 m apart.
 _HORIZON, _BEHIND, _PAST_FLAW, _GOAL_STRETCH = 30, 10, 16, 10
-_GROWTH = 3
+_GROWTH, _AIM, _SHORT_OF_FLAW, _LOOK_TO_TURN = 3, 10, 4, 8
+_SHUNT = 0.35
 _STAND_OFF = 0.5
-_NEAR_FLAW = 2.2
-_PATIENCE, _RETRY = 0.35, 1.5
+_RETRY = 1.5
 _LINE_PULL = 0.04
 """At an attention of 1. The robot returns to the line within about 0.8 m times the attention's root."""
 
@@ -45,14 +46,12 @@ class Planner:
         self._line = np.column_stack([route.path, route.headings, _LINE_PULL / attention**2, speeds])
         self._last = len(route.path) - 1
         self._tip = 0
-        self._start_disc = (scene.fix.pose.x, scene.fix.pose.y, body[2])
+        """The route's point at which the band ends."""
+        self._way_back = way_back(scene.fix.pose, route.path[0])
         self._discs, self._discs_around = np.empty((0, 3)), Pose(math.inf)
         self._search: Search | None = None
         self._search_wanted, self._next_search = True, scene.now
-        self._flaw: int | None = None
-        self._flaw_point = 0
-        self._flaw_at, self._flawed_since = Pose(), scene.now
-        self._flaw_seen, self._searching_past_flaw = scene.now, False
+        self._flaw, self._searching_past_flaw = Flaw(), False
         self._faced_away_at = 0
 
     @property
@@ -61,7 +60,9 @@ class Planner:
 
     @property
     def reaches_station(self) -> bool:
-        return self._tip == self._last and self._flaw is None and not (self._search or self._search_wanted)
+        return (
+            self._tip == self._last and self._flaw.index is None and not (self._search or self._search_wanted)
+        )
 
     def search_again(self) -> None:
         self._search_wanted = True
@@ -69,7 +70,7 @@ class Planner:
     def approach_again(self, scene: Scene, station: Pose) -> None:
         """A sideways miss takes a shunt: back a little, and in again."""
         self.band = Band(scene.pose, self._body)
-        self.band.extend(scene.pose.compose(Pose(-0.35)))
+        self.band.extend(scene.pose.compose(Pose(-_SHUNT)))
         self.band.extend(station)
 
     def plan(self, scene: Scene, station: Pose) -> Course:
@@ -93,13 +94,13 @@ class Planner:
         speed, turn_rate = self.band.direction
         stop_after = self._stop_after(scene) - CYCLE * math.hypot(*scene.twist) / 2
         fastest = self.band.fastest(line, stop_after, self._braking, self._turn_braking)
-        aim = Pose(*self.band.poses[min(10, len(self.band.poses) - 1)].tolist()).relative_to(scene.pose)
+        aim = self.band.pose(_AIM).relative_to(scene.pose)
         return Course(aim, Twist(speed * fastest, turn_rate * fastest), scene.twist)
 
     def _ground_near(self, scene: Scene) -> Floats:
         if scene.fix.pose.distance_to(self._discs_around) > 1.0:
             self._discs_around = scene.fix.pose
-            self._discs = np.vstack([self._ground.around(scene.fix.pose, 6.0), self._start_disc])
+            self._discs = np.vstack([self._ground.around(scene.fix.pose, 6.0), self._way_back])
         return placed(self._discs, *scene.map_origin)
 
     def _facing_as_band(self, point: Floats) -> Pose:
@@ -109,7 +110,7 @@ class Planner:
 
     def _grow(self, line: Floats, first: int, station: Pose) -> None:
         tip = min(self._tip + _GROWTH, self.progress + _HORIZON, self._last)
-        if tip <= self._tip or self._flaw is not None or self._search or self._tip < first:
+        if tip <= self._tip or self._flaw.index is not None or self._search or self._tip < first:
             return
         old, new = line[self._tip - first], self._facing_as_band(line[tip - first])
         end, self._tip = self.band.end, tip
@@ -118,30 +119,23 @@ class Planner:
             self.band.extend(station)
             return
         self.band.extend(Pose(end.x + new.x - old[0], end.y + new.y - old[1], new.theta))
-        if new.theta != line[tip - first, 2] and tip >= self._faced_away_at + 8:
+        if new.theta != line[tip - first, 2] and tip >= self._faced_away_at + _LOOK_TO_TURN:
             self._faced_away_at, self._search_wanted = tip, True  # Look for room to turn round in.
 
     def _watch_flaw(self, now: float, first: int) -> None:
-        """A flaw that stays put needs a search. One that moves is someone walking ahead."""
-        self._flaw = flaw = self.band.first_flaw()
-        if flaw is None:
-            if self._searching_past_flaw and now - self._flaw_seen > _PATIENCE:
-                self._search, self._search_wanted, self._searching_past_flaw = None, False, False
-            self._flawed_since, self.blocked_at = now, None
-            return
-        where, self._flaw_seen = Pose(*self.band.poses[flaw].tolist()), now
-        if where.distance_to(self._flaw_at) > 0.25:
-            self._flaw_at, self._flawed_since = where, now
-        if flaw * SPACING < _NEAR_FLAW and now - self._flawed_since > _PATIENCE:
+        self._flaw.watch(now, self.band, first)
+        if self._flaw.stubborn:
             self._search_wanted = self._searching_past_flaw = True
-        self._flaw_point = first + self.band.line_index(flaw)
+        elif self._flaw.index is None:
+            self.blocked_at = None
+            if self._searching_past_flaw and self._flaw.gone(now):
+                self._search, self._search_wanted, self._searching_past_flaw = None, False, False
 
     def _stop_after(self, scene: Scene) -> float:
+        if self._flaw.near and self.band.direction.speed < 0:
+            return 0.0  # Backing up is only worth it for a way that is known to work.
         stop_after = self.band.length - (0.0 if self._tip == self._last else _STAND_OFF)
-        if self._flaw is not None:
-            stop_after = min(stop_after, self._flaw * SPACING - _STAND_OFF)
-            if self._flaw * SPACING < _NEAR_FLAW and self.band.direction.speed < 0:
-                return 0.0  # Backing up is only worth it for a way that is known to work.
+        stop_after = min(stop_after, self._flaw.distance - _STAND_OFF)
         if self._search:
             stop_after = min(stop_after, scene.pose.distance_to(Pose(*self._search.stem[-1])))
         return stop_after
@@ -150,12 +144,13 @@ class Planner:
         self._search_wanted = False
         speed = abs(scene.twist.speed)
         committed = round(speed * (speed / (2 * self._braking) + 2 * CYCLE) / SPACING)
-        if self._flaw is not None:
-            committed = max(0, min(committed, self._flaw - 4))
+        reach = self.progress + _HORIZON
+        if self._flaw.index is not None:
+            committed = max(0, min(committed, self._flaw.index - _SHORT_OF_FLAW))
+            reach = max(self._flaw.route_point, self.progress) + _PAST_FLAW
         stem = self.band.poses[: committed + 1].copy()
         stem[0, :2] = scene.state[:2]
-        reach = self.progress + _HORIZON if self._flaw is None else self._flaw_point + _PAST_FLAW
-        reach = min(max(reach, self.progress + _PAST_FLAW), first + len(line) - 1)
+        reach = min(reach, first + len(line) - 1)
         if reach + _GOAL_STRETCH // 2 >= self._last:
             goal = np.array([[station.x, station.y, 0.045]])
             return Search(stem, scene.obstacles, ground, goal, station.theta, True, self._body)
@@ -170,11 +165,11 @@ class Planner:
         self._search, self._search_wanted = None, False
         if search.path is None:
             self._next_search = scene.now + _RETRY
-            self.blocked_at = self.progress if self._flaw is None else self._flaw_point
+            self.blocked_at = self.progress if self._flaw.index is None else self._flaw.route_point
             return
-        self._next_search, self._flawed_since = scene.now + _RETRY / 3, scene.now
+        self._next_search, self.blocked_at = scene.now + _RETRY / 3, None
         self.band.replace(search.path, scene.pose, len(search.stem))
-        self._flaw = self.blocked_at = None
+        self._flaw.forget(scene.now)
         if search.exact:
             self._tip = self._last
         else:

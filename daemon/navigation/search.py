@@ -34,7 +34,7 @@ class Search:
         self._corner = np.append((stem[-1, :2] + goals[0, :2] - SIDE * CELL) / 2, 0.0)
         start = stem[-1] - self._corner
         self._obstacles = obstacles - self._corner
-        room = kernels.room_at(self._obstacles, *start, body)
+        room = kernels.room_at(self._obstacles, start[0], start[1], start[2], body)
         self._least_room = min(LEAST_ROOM + 0.007, room - 0.002)
 
         self._distances, wanted = np.full(SIDE * SIDE, BARRED), np.zeros(SIDE * SIDE)
@@ -50,7 +50,7 @@ class Search:
         self._chains = np.zeros((_MOST_NODES, 2), np.int32)
         self._buckets = np.zeros(kernels.BUCKETS, np.int32)
         self._nodes[1, :3], self._chains[0, NEXT] = start, 2
-        self._buckets[0] = 0 < start[:2].min() and start[:2].max() < (SIDE - 4) * CELL
+        self._buckets[0] = start[:2].min() > 0 and start[:2].max() < (SIDE - 4) * CELL
 
     def work(self) -> None:
         node = kernels.expand(

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from placecell.daemon.navigation.outline import BODY, Body, gap
 from placecell.drivers.compiled import kernel, subkernel
@@ -32,7 +33,7 @@ _MOVES = np.array(
         (-0.1, -1),
     ]
 ) * (1, _NOTCH)
-_TURNING, _REVERSING, _GEAR_CHANGE = 0.6, 3.0, 0.3
+_TURNING, _REVERSING, _GEAR_CHANGE = 0.6, 3.0, 1.5
 _ROOMY, _CRAMPED = 0.16, 2.5
 _GREED = 1.6
 _BUCKET = 0.02
@@ -103,7 +104,8 @@ def _estimate(distances: Floats, onward: Ints, cell: int, heading: float, goal: 
     turning = far * (_between(heading, aim) + exact * _between(aim, goal)) + (1 - far) * _between(
         heading, goal
     )
-    return distances[cell] + _TURNING * turning
+    estimate: float = distances[cell] + _TURNING * turning
+    return estimate
 
 
 @kernel(f"i8(f8[:, ::1], f8[::1], i8[::1], i8[::1], f4[:, ::1], i4[:, ::1], i4[::1], f8, b1, f8, {BODY}, i8)")
@@ -112,9 +114,9 @@ def expand(
     distances: Floats,
     onward: Ints,
     visited: Ints,
-    nodes: Floats,
-    chains: Ints,
-    buckets: Ints,
+    nodes: NDArray[np.float32],
+    chains: NDArray[np.int32],
+    buckets: NDArray[np.int32],
     goal_heading: float,
     exact: bool,
     least_room: float,
@@ -131,12 +133,12 @@ def expand(
             lowest += 1
         if lowest == BUCKETS or chains[0, NEXT] + len(_MOVES) > len(nodes):
             return FAILED
-        node = buckets[lowest]
+        node: int = buckets[lowest]
         buckets[lowest] = chains[node, NEXT]
         x, y, heading = (
-            float(nodes[node, X]) + 0.0,
-            float(nodes[node, Y]) + 0.0,
-            float(nodes[node, HEADING]) + 0.0,
+            nodes[node, X] + 0.0,
+            nodes[node, Y] + 0.0,
+            nodes[node, HEADING] + 0.0,
         )
         cell, bit = _state(x, y, heading)
         if visited[cell] & bit:
@@ -159,7 +161,7 @@ def expand(
             if not 0 <= distances[cell] < UNREACHED or visited[cell] & bit:
                 continue
             cost = nodes[node, COST] + toll * (max(forward, -_REVERSING * forward) + _TURNING * abs(turned))
-            cost += _GEAR_CHANGE * 5 * abs(forward - nodes[node, GEAR])
+            cost += _GEAR_CHANGE * abs(forward - nodes[node, GEAR])
             left = _estimate(distances, onward, cell, heading + turned, goal_heading, exact)
             bucket, new = min(int((cost + _GREED * left) / _BUCKET), BUCKETS - 1), chains[0, NEXT]
             for column, value in enumerate((to_x, to_y, heading + turned, cost, forward)):

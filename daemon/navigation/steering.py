@@ -35,10 +35,14 @@ class Follower:
             _reachable(speed, present.speed, 1.5 * self._ramps[0]),
             _reachable(turn_rate, present.turn_rate, 3 * self._ramps[2]),
         )
-        soonest = abs(present.speed) - self._ramps[1] * CYCLE
-        if speed * present.speed > 0 and abs(speed) * share < soonest:
-            return Twist(speed * share, turn_rate * min(soonest / abs(speed), 1.5))
-        return Twist(speed * share, turn_rate * share)
+        return on_arc(course.best, share, present, self._ramps, sharpest=1.5)
+
+
+def on_arc(wish: Twist, share: float, present: Twist, ramps: Ramps, sharpest: float = 1.0) -> Twist:
+    """A share of `wish`. Turning slows sooner than driving, so it is held up to keep the robot on its arc."""
+    soonest = abs(present.speed) - ramps[1] * CYCLE
+    lagging = soonest / abs(wish.speed) if wish.speed * present.speed > 0 else 0.0
+    return Twist(wish.speed * share, wish.turn_rate * max(share, min(lagging, sharpest)))
 
 
 def _reachable(wanted: float, present: float, acceleration: float) -> float:

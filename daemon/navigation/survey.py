@@ -10,7 +10,7 @@ from placecell.maps.building import Building
 from placecell.maps.matching.surfaces import ROUGH
 from placecell.maps.track import Track
 
-LEAST_SPARE = 0.14
+LEAST_SPARE = 0.12
 """With less room than this on both sides together, the guard may not let the robot through."""
 LONGEST_BARE = 6.0
 _LEAST_GRIP = 3.0
@@ -30,38 +30,39 @@ def describe(building: Building, track_id: int) -> str:
 
 
 def teaching_warnings(building: Building, outline: Outline) -> list[str]:
-    track = building.track
-    if not track.current.any():
+    if not building.track.current.any():
         return []
-    spare = spare_width(track, outline)
-    _, *cut_off = _stretches(track, track.current)
-    narrow = sorted(
-        (stretch[spare[stretch].argmin()] for stretch in _stretches(track, spare < LEAST_SPARE)),
-        key=spare.item,
-    )
-    grips = np.array([_grip(sample.surface) for sample in building.archive])
-    bare = [
-        stretch
-        for stretch in _stretches(track, grips < _LEAST_GRIP)
-        if _extent(track, stretch) > LONGEST_BARE
-    ]
-    kinds = (
-        [
-            f"The ground {describe(building, stretch[0])} is not connected to the rest. Teach a drive between them."
-            for stretch in cut_off
-        ],
-        [
-            f"The way is only {spare[pose] + 2 * outline.half_width:.2f} m wide {describe(building, pose)}. "
-            "The robot may not get through: widen it, or teach another way."
-            for pose in narrow
-        ],
-        [
-            f"{_extent(track, stretch):.0f} m are too bare to localise in, {describe(building, stretch[len(stretch) // 2])}. "
-            "Stand something against a wall there, and teach it again."
-            for stretch in bare
-        ],
-    )
+    kinds = _cut_off(building), _too_narrow(building, outline), _too_bare(building)
     return [warning for warnings in kinds for warning in _capped(warnings)]
+
+
+def _cut_off(building: Building) -> list[str]:
+    return [
+        f"The ground {describe(building, stretch[0])}, is not connected to the rest. Teach a drive to it."
+        for stretch in _stretches(building.track, building.track.current)[1:]
+    ]
+
+
+def _too_narrow(building: Building, outline: Outline) -> list[str]:
+    track, spare = building.track, spare_width(building.track, outline)
+    # The body was there, so a point inside it is a stray hit.
+    narrow = (spare < LEAST_SPARE) & (track.clearance.min(axis=1) >= outline.half_width)
+    narrowest = [stretch[spare[stretch].argmin()] for stretch in _stretches(track, narrow)]
+    return [
+        f"The way is only {spare[pose] + 2 * outline.half_width:.2f} m wide {describe(building, pose)}. "
+        "The robot may not get through: widen it, or teach another way."
+        for pose in sorted(narrowest, key=spare.item)
+    ]
+
+
+def _too_bare(building: Building) -> list[str]:
+    grips = np.array([_grip(sample.surface) for sample in building.archive])
+    return [
+        f"{metres:.0f} m are too bare to localise in, {describe(building, stretch[len(stretch) // 2])}. "
+        "Stand something against a wall there, and teach it again."
+        for stretch in _stretches(building.track, grips < _LEAST_GRIP)
+        if (metres := _extent(building.track, stretch)) > LONGEST_BARE
+    ]
 
 
 def _capped(warnings: list[str]) -> list[str]:

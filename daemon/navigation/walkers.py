@@ -40,13 +40,13 @@ class Walkers:
         self._walkers = [walker for walker in self._walkers if now - walker.seen_at < _FORGET]
         for position in _clumps(moving):
             unseen = [walker for walker in self._walkers if walker.seen_at < now]
-            walker = min(unseen, key=lambda other: abs(other.expected(now) - position), default=None)
-            if walker is None or abs(surprise := position - walker.expected(now)) > _SIZE:
+            known = min(unseen, key=lambda other: abs(other.expected(now) - position), default=None)
+            if known is None or abs(surprise := position - known.expected(now)) > _SIZE:
                 self._walkers.append(_Walker(position, now))
                 continue
-            walker.velocity += surprise / (now - walker.seen_at) * max(0.25, 0.8 / walker.sightings)
-            walker.position, walker.seen_at = position - 0.3 * surprise, now
-            walker.sightings += 1
+            known.velocity += surprise / (now - known.seen_at) * max(0.25, 0.8 / known.sightings)
+            known.position, known.seen_at = position - 0.3 * surprise, now
+            known.sightings += 1
 
     def last_seen(self) -> list[complex]:
         """Where people are walking, and where they lately stopped or went out of sight."""

@@ -9,6 +9,7 @@ from placecell.maps.building import Building
 
 FENCE_RADIUS = 0.06
 """Covers the gaps between a fence's posts, and the localiser's error."""
+TRESPASSING = "It is inside the keep-out zone {}. Drive it out by hand."
 _POST_SPACING = 0.06
 
 
@@ -33,7 +34,8 @@ class Polygon:
         along = (offsets / self._sides).real.clip(0, 1)
         distances = np.abs(offsets - along * self._sides).min(axis=1)
         winding = np.angle((offsets - self._sides) * offsets.conj()).sum(axis=1)
-        return np.where(np.abs(winding) > math.pi, distances, -distances)
+        depths: Floats = np.where(np.abs(winding) > math.pi, distances, -distances)
+        return depths
 
     def posts(self, x: float, y: float, reach: float) -> Floats:
         """Points along the boundary, as far as it is within `reach`."""

@@ -77,7 +77,7 @@ class KeepOut:
 
 
 def step_out(trial: Trial) -> StepOut | None:
-    """On the way to the farthest station, somebody appears ahead once the robot runs straight at its fastest."""
+    """On the way to the farthest station, somebody appears ahead once the robot is at its fastest."""
     rig, body = trial.rig, trial.world.body
     job = trial.send(max(trial.stations, key=lambda name: trial.stations[name].distance_to(body.pose)))
     began, cap, result = rig.now, rig.settings.driving.max_speed, None
