@@ -9,7 +9,9 @@ from mcap.reader import make_reader
 from msgspec.structs import replace
 
 from placecell.daemon.cli.main import main
-from placecell.daemon.protocol import JobState
+from placecell.daemon.events import Asked
+from placecell.daemon.interlock import Interlock
+from placecell.daemon.protocol import JobState, Stop
 from placecell.daemon.shell import checkpoint, freezer
 from placecell.daemon.shell.shelf import Shelf
 from placecell.drivers.errors import PlacecellError
@@ -160,3 +162,17 @@ def test_list_and_keep(morning, tmp_path, capsys):
     assert main(["recording", "list", "--json", *config]) == 0
     rows = [(row["kind"], row["kept"], bool(row["fault"])) for row in json.loads(capsys.readouterr().out)]
     assert rows == [("job", True, False), ("fault", False, True), ("teaching", False, False)]
+
+
+def test_a_crash_is_recorded_and_happens_again_in_the_replay(morning, tmp_path, monkeypatch):
+    trial, recorder = parked_copy(morning, tmp_path)
+    trial.rig.wait(1)
+    monkeypatch.setattr(Interlock, "latch", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError) as crash:
+        trial.rig.step(fatal := Asked(trial.rig.now, Stop()))
+    recorder.crashed(fatal, crash.value)
+    recorder.close()
+    (recording,) = Shelf(tmp_path).recordings()
+    result = replay(recording.path)
+    assert "ZeroDivisionError" in recording.fault
+    assert isinstance(result.crash, ZeroDivisionError) and not result.divergence
