@@ -91,10 +91,8 @@ class Tracker:
                 or verdict.share < max(before.share - 0.1, 0.7)
                 or min(_firmness(verdict)) < 2
             )
-        elif sudden and abs(step.motion.theta) < 0.05 and math.hypot(step.motion.x, step.motion.y) < 0.15:
-            # A passer-by hides much and adds little; a door that opens adds much and hides little.
-            vanished = before.explained - verdict.explained
-            slipped |= min(vanished, vanished + verdict.points - before.points) > 6 + 0.1 * verdict.points
+        elif sudden:
+            slipped |= _is_swapped(before, verdict, step.wheels)
         self._verdict = verdict
         if verdict.explained >= FEW_POINTS / 2 and verdict.share > 0.3:
             self.pose, self._turn_spread = pose, 0.0
@@ -155,6 +153,17 @@ def _narrowed(spread: float, firmness: float) -> float:
     """Seeing the same few points again and again cannot make the pose surer than they are."""
     least = max(SHARP, 2 * POINT_ERROR / math.sqrt(firmness)) if firmness > 0 else spread
     return min(spread, max(least, spread * math.sqrt(1 - _gain(spread, firmness))))
+
+
+def _is_swapped(before: Verdict, now: Verdict, wheels: Pose) -> bool:
+    """Whether known walls gave way to unknown ones faster than driving can do that.
+
+    A passer-by hides much but adds little, and a door that opens adds much but hides little.
+    """
+    vanished = before.explained - now.explained
+    appeared = vanished + now.points - before.points
+    by_driving = abs(wheels.theta) + 0.5 * math.hypot(wheels.x, wheels.y)
+    return min(vanished, appeared) > 6 + (0.06 + by_driving) * now.points
 
 
 def _leaves_room(verdict: Verdict) -> bool:

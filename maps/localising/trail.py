@@ -24,6 +24,7 @@ Link = Literal["scans", "wheels", "blinded", "broken"]
 class Step(NamedTuple):
     motion: Pose
     link: Link
+    wheels: Pose = Pose()
 
 
 class Key(NamedTuple):
@@ -49,7 +50,7 @@ class Trail:
         self.pose = before.compose(wheels)
         self.metres += math.hypot(wheels.x, wheels.y)
         if len(view) < FEW_POINTS < len(self._last.view) / 3:
-            return Step(wheels, "blinded")
+            return Step(wheels, "blinded", wheels)
         link: Link = "wheels"
         if min(len(view), len(self._last.view)) >= FEW_POINTS:
             link = self._match(view, before, wheels)
@@ -64,7 +65,7 @@ class Trail:
                 if self.keys[-1].pose.distance_to(self.pose) < 0.1
                 else self.keys[1 - MOST_KEYS :]
             )
-        return Step(self.pose.relative_to(before), link)
+        return Step(self.pose.relative_to(before), link, wheels)
 
     def panorama(self, reach: float) -> Floats:
         """All the views as one, in the robot's frame, less what some of them saw through."""
