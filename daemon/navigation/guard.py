@@ -58,17 +58,19 @@ class Guard:
     ) -> tuple[Twist, str | None]:
         walkers = self._surroundings.walkers.at(scene.now + DELAY)
         polite = min(share, self._near_people(scene, walkers) / max(abs(wish.speed), 1e-9))
-        found = CLEAR
+        found, present = CLEAR, scene.base.odometry[:]
         for part in _SHARES:
             twist = on_arc(wish, polite * part, scene.twist, self._ramps)
             if found == PERSON or polite < share:
                 self.yielded = 1 - polite * part / share
-            if (found := hazard(obstacles, walkers, scene.state, *twist, self._ramps, body)) == CLEAR:
+            if (
+                found := hazard(obstacles, walkers, present, scene.state, *twist, self._ramps, body)
+            ) == CLEAR:
                 return twist, None
         if found == PERSON:
             self.yielded = 1.0
             return STILL, "It is giving way to someone."
-        if hazard(scene.fences, walkers[:0], scene.state, *twist, self._ramps, body) != CLEAR:
+        if hazard(scene.fences, walkers[:0], present, scene.state, *twist, self._ramps, body) != CLEAR:
             return STILL, "A keep-out zone is in the way."
         return STILL, "Something is in the way."
 

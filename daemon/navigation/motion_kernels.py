@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from placecell.daemon.navigation.outline import BODY, OWN_BODY, Body, gap
+from placecell.daemon.navigation.outline import BODY, Body, gap
 from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Floats
 
@@ -18,7 +18,7 @@ _STATE, _RAMPS = "UniTuple(f8, 5)", "UniTuple(f8, 4)"
 
 CLEAR, THING, PERSON = 0, 1, 2
 MARGIN = 0.02
-_MARGIN_PER_SPEED = 0.06
+_MARGIN_PER_SPEED, _WIDEST_MARGIN = 0.06, 0.25
 _STEP = 0.1
 _STEPS_COMMITTED = 2
 """A command acts for one cycle, or for two if a scan is lost."""
@@ -48,26 +48,33 @@ def advance(state: State, speed: float, turn_rate: float, seconds: float, ramps:
     )
 
 
-@kernel(f"i8(f8[:, ::1], f8[:, ::1], {_STATE}, f8, f8, {_RAMPS}, {BODY})")
+@kernel(f"i8(f8[:, ::1], f8[:, ::1], UniTuple(f8, 3), {_STATE}, f8, f8, {_RAMPS}, {BODY})")
 def hazard(
-    obstacles: Floats, walkers: Floats, state: State, speed: float, turn_rate: float, ramps: Ramps, body: Body
+    obstacles: Floats,
+    walkers: Floats,
+    present: tuple[float, float, float],
+    state: State,
+    speed: float,
+    turn_rate: float,
+    ramps: Ramps,
+    body: Body,
 ) -> int:
-    """What the outline would come too near if the base obeyed this command and was then told to stop.
+    """What the outline would come too near if, in `state`, the base obeyed this command and then a stop.
 
-    Something that is too near already forbids only the motions that bring it nearer.
+    Something that is too near already, at the `present` pose, forbids only what brings it nearer.
     """
     top = max(abs(speed), abs(state[3]))
-    reach = top * (_STEPS_COMMITTED * _STEP + top / (2 * ramps[1]) + _STEP) + 0.15
-    near, count = np.empty((len(obstacles), 4)), 0
-    cos, sin = math.cos(state[2]), math.sin(state[2])
+    reach = top * (_STEPS_COMMITTED * _STEP + top / (2 * ramps[1]) + _STEP) + _WIDEST_MARGIN
     reach += math.sqrt(max(body[0], body[1]) ** 2 + body[2] ** 2)
+    near, count = np.empty((len(obstacles), 4)), 0
+    cos, sin = math.cos(present[2]), math.sin(present[2])
     for row in range(len(obstacles)):
-        dx, dy = obstacles[row, 0] - state[0], obstacles[row, 1] - state[1]
-        if dx * dx + dy * dy < reach * reach:
-            room = gap(cos * dx + sin * dy, cos * dy - sin * dx, body)
-            near[count, 0], near[count, 1] = obstacles[row, 0], obstacles[row, 1]
-            near[count, 2], near[count, 3] = max(obstacles[row, 2], 0.0), room
-            count += room > OWN_BODY
+        x, y = obstacles[row, 0], obstacles[row, 1]
+        if (x - state[0]) ** 2 + (y - state[1]) ** 2 < reach * reach:
+            dx, dy = x - present[0], y - present[1]
+            near[count, 0], near[count, 1], near[count, 2] = x, y, max(obstacles[row, 2], 0.0)
+            near[count, 3] = gap(cos * dx + sin * dy, cos * dy - sin * dx, body)
+            count += 1
 
     for step in range(1, 100):
         if step > _STEPS_COMMITTED:

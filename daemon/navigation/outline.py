@@ -11,8 +11,6 @@ from placecell.drivers.types import Floats, Outline
 
 Body = tuple[float, float, float]
 BODY = "UniTuple(f8, 3)"
-OWN_BODY = -0.06
-"""A point farther inside the outline is the robot's own mast or load."""
 
 
 def body_of(outline: Outline) -> Body:

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from placecell.daemon.navigation.outline import BODY, OWN_BODY, Body, gap
+from placecell.daemon.navigation.outline import BODY, Body, gap
 from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Bools, Floats, Ints, Octets
 from placecell.maps.track import SECTORS
@@ -18,6 +18,8 @@ SILENT, UNSEEN = 1e3, -1.0
 RANGE = 4.6
 _CELL, _CELLS = 0.03, 128
 _JOINED, _LEGS, _STRIDE, _FEET = 0.15, 0.42, 0.3, 0.16
+_OWN_BODY = -0.06
+"""A hit farther inside the outline is the robot's own mast or load."""
 _AFTERGLOW = 0.55
 """Seconds for which a hit outlives beams that neither confirm nor refute it."""
 
@@ -60,7 +62,7 @@ def look(
         tally[sector, 1] += 1
         distance = math.sqrt((px - ox) ** 2 + (py - oy) ** 2)
         view[laser, degree] = min(view[laser, degree], distance)
-        if distance > RANGE or (distance < 1 and gap(px, py, body) < OWN_BODY):
+        if distance > RANGE or (distance < 1 and gap(px, py, body) < _OWN_BODY):
             continue
         if run == 0 or (px - first_x) ** 2 + (py - first_y) ** 2 > (0.022 + 0.02 * distance) ** 2:
             first_x, first_y, sum_x, sum_y, run = px, py, 0.0, 0.0, 0

@@ -84,7 +84,7 @@ def step_out(trial: Trial) -> StepOut | None:
 
     def at_full_speed() -> bool:
         # Fine places hold it below the cap, so the longer that does not come, the less is asked.
-        fast = body.twist.speed > cap * (0.97 - 0.004 * max(0.0, rig.now - began - 20))
+        fast = body.twist.speed > cap * (0.95 - 0.004 * max(0.0, rig.now - began - 20))
         return rig.jobs[job].state.ended or (fast and abs(body.twist.turn_rate) < 0.05)
 
     if rig.wait_until(at_full_speed, 120.0) and not rig.jobs[job].state.ended:
