@@ -1,0 +1,171 @@
+"""Driving in closed loop on the rig: a hall, a dead end too narrow to turn in, and a 0.9 m door."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from placecell.daemon import protocol
+from placecell.drivers.types import STILL, Pose
+from placecell.hil.bench.building import figures, work_a_day
+from placecell.hil.bench.drills import step_out
+from placecell.hil.trial import Conditions, Trial
+from placecell.hil.truth import SPEED, THETA, X, Y
+from placecell.hil.world.plans import carve, load_floor
+from placecell.hil.world.shapes import Thing
+from placecell.hil.world.tour import Stop
+from placecell.maps.placing import build_places
+
+EMPTY = Conditions(people=0, furnished=False, moved_furniture=0.0, mishaps=False)
+DOOR = Pose(6.3, 1.85, math.pi / 2)
+
+
+@pytest.fixture(scope="module")
+def taught_hall():
+    floor = carve(
+        "hall", [(0.2, 0.2, 6.0, 3.4), (6.2, 1.4, 0.2, 0.9), (6.4, 0.7, 2.4, 2.4)], [(2.0, 0.2, 0.4, 0.2)]
+    )
+    stops = [Stop("home", Pose(1.2, 1.85, 0.0)), Stop("room", Pose(7.7, 1.85, math.pi / 2))]
+    return Trial(floor, 1, EMPTY, stations=stops).teach()
+
+
+@pytest.fixture
+def hall(taught_hall):
+    trial = taught_hall.copy()
+    yield trial
+    assert not trial.world.body.contacts
+
+
+def add_zone(trial, kind, left, bottom, right, top, **more):
+    corners = [Pose(x, y) for x, y in ((left, bottom), (right, bottom), (right, top), (left, top))]
+    in_map = [corner.relative_to(trial.stations["home"])[:2] for corner in corners]
+    trial.rig.ask(protocol.ZoneAdd(name=kind, kind=kind, corners=in_map, **more))
+
+
+def driven(trial, delivery):
+    return trial.truth.rows(delivery.start, delivery.end)
+
+
+def stray(trial, delivery):
+    """How far the axle got from where it was in teaching."""
+    taught, rows = trial.truth.rows(0, trial.deliveries[0].start), driven(trial, delivery)
+    return np.hypot(rows[:, None, X] - taught[:, X], rows[:, None, Y] - taught[:, Y]).min(axis=1).max()
+
+
+def test_it_docks_through_a_door_without_turning_in_it(hall):
+    for station in ("room", "room", "home"):
+        delivery = hall.deliver(station)
+        assert delivery.precise
+        rows = driven(hall, delivery)
+        assert (abs(np.sin(rows[abs(rows[:, X] - DOOR.x) < 0.15, THETA])) < 0.2).all()
+        assert stray(hall, delivery) < 0.36
+
+
+def test_a_shut_door_fails_within_a_minute_with_the_place_named(hall):
+    hall.world.scene.put(Thing("door", DOOR, 0.9, 0.04))
+    job = hall.send("room")
+    hall.rig.wait(15.0)
+    assert "blocked in place" in hall.rig.health.standing
+    delivery = hall.finish(job)
+    assert delivery.outcome == "failed" and "blocked in place" in delivery.reason
+    assert delivery.seconds < 60
+
+
+@pytest.mark.parametrize("kind", ["glass", "low_box"])
+def test_it_waits_for_what_only_the_sonar_finds(hall, kind):
+    until = hall.rig.now + 13
+    hall.world.scene.put(
+        Thing(kind, Pose(4.6, 1.85, math.pi / 2), 1.2, 0.03 if kind == "glass" else 0.3), until
+    )
+    delivery = hall.deliver("room")
+    assert delivery.precise
+    assert hall.truth.rows(delivery.start, until)[:, X].max() < 4.1
+
+
+def test_it_passes_only_on_ground_that_was_driven_or_approved(hall):
+    hall.world.scene.put(Thing("furniture", Pose(3.4, 1.75), 0.5, 1.1))
+    job = hall.send("room")
+    hall.rig.wait(10.0)
+    assert hall.world.body.twist == STILL and hall.world.body.pose.x < 2.8
+    add_zone(hall, "open", 1.0, 1.0, 6.0, 3.6)
+    delivery = hall.finish(job)
+    assert delivery.precise and driven(hall, delivery)[:, Y].max() > 2.6
+
+
+def test_a_person_who_steps_out_at_full_speed_is_not_touched(hall):
+    set_attention(hall, 3.0)
+    speed, gap = step_out(hall)
+    assert speed > 0.75 and gap > 0.1
+    assert hall.deliveries[-1].precise
+
+
+@pytest.mark.trial
+def test_it_does_not_claim_a_station_that_it_cannot_recognise(hall):
+    home, room = hall.rig.robot.building.stations
+    change_map(hall, stations=(replace(home, scan=room.scan / 3), room))
+    delivery = hall.deliver("home")
+    assert delivery.outcome == "failed" and "cannot recognise home" in delivery.reason
+
+
+def change_map(trial, **changes):
+    trial.recall(trial.lesson._replace(building=replace(trial.lesson.building, **changes)))
+
+
+def set_attention(trial, attention):
+    building = trial.rig.robot.building
+    places = build_places(building.track, building.archive, np.full(len(building.track), attention))
+    change_map(trial, places=places)
+
+
+@pytest.mark.trial
+def test_attention_trades_speed_for_a_close_hold(taught_hall):
+    outcomes = []
+    for attention in (0.25, 3.0):
+        trial = taught_hall.copy()
+        set_attention(trial, attention)
+        delivery = trial.deliver("room")
+        assert delivery.precise
+        outcomes.append((driven(trial, delivery)[:, SPEED].max(), stray(trial, delivery)))
+    (gentle, close), (fast, _) = outcomes
+    assert gentle < 0.4 and close < 0.15 and fast > 0.76
+
+
+@pytest.mark.trial
+def test_a_slow_zone_holds_it_back(hall):
+    add_zone(hall, "slow", 4.0, 0.2, 5.0, 3.6, speed=0.2)
+    rows = driven(hall, hall.deliver("room"))
+    assert rows[(rows[:, X] > 4.0 - 0.369) & (rows[:, X] < 5.0 + 0.542), SPEED].max() < 0.21
+
+
+@pytest.mark.trial
+def test_it_backs_out_of_a_passage_that_is_too_narrow_to_turn_in():
+    floor = carve("passage", [(0.2, 0.2, 3.0, 3.0), (3.2, 1.2, 6.0, 1.05), (9.2, 0.2, 2.6, 3.0)])
+    stops = [Stop("home", Pose(1.5, 1.7, 0.0)), Stop("far", Pose(10.6, 1.7, 0.0))]
+    trial = Trial(floor, 1, EMPTY, stations=stops).teach()
+    job = trial.send("far")
+    assert trial.rig.wait_until(lambda: trial.world.body.pose.x > 7.5, 30.0)
+    trial.rig.ask(protocol.Cancel(job=job))
+    delivery = trial.deliver("home")
+    assert delivery.precise and not trial.world.body.contacts
+    assert driven(trial, delivery)[:, SPEED].min() < -0.2
+
+
+@pytest.mark.trial
+def test_it_takes_the_other_way_round_a_shut_door():
+    doors = [(3.2, y, 0.2, 0.9) for y in (1.0, 4.4)]
+    floor = carve("loop", [(0.2, 0.2, 3.0, 6.0), (3.4, 0.2, 3.0, 6.0), *doors])
+    corners = (("home", 1.5, 1.5), ("next", 5.0, 1.5), (None, 5.0, 4.9), (None, 1.5, 4.9))
+    trial = Trial(floor, 1, EMPTY, stations=[Stop(name, Pose(x, y)) for name, x, y in corners]).teach()
+    trial.world.scene.put(Thing("door", Pose(3.3, 1.45, math.pi / 2), 0.9, 0.04))
+    there, back = trial.deliver("next"), trial.deliver("home")
+    assert there.precise and back.precise and not trial.world.body.contacts
+    assert back.seconds < there.seconds - 10, "The closure spares it a second wait."
+
+
+@pytest.mark.trial
+def test_a_short_day_among_people():
+    day = figures([work_a_day(Trial(load_floor("office"), 2).teach(), 2, 8)])
+    assert day["arrived"] == day["within_5cm_3deg"] == 8
+    assert day["contacts"] == day["keep_out_entries"] == 0
+    assert day["doors_gone_round"] or day["slowest_report"] < 60

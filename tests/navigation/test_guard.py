@@ -1,0 +1,129 @@
+"""The guard alone, on made-up sweeps of a robot that stands or runs at the odometry's origin."""
+
+import math
+
+import numpy as np
+import pytest
+
+from placecell.daemon.navigation.pilot import Pilot
+from placecell.daemon.navigation.sectors import CREEP
+from placecell.daemon.settings import DrivingSettings
+from placecell.drivers.types import STILL, BaseReading, Beam, Chassis, Outline, Pose, SonarEcho, Sweep, Twist
+from placecell.maps.building import Building
+from placecell.maps.fix import Fix
+from placecell.maps.marks import Zone
+from placecell.maps.track import Track
+
+OUTLINE = Outline(0.369, 0.542, 0.34)
+RING = tuple(
+    Pose(0.3 * math.cos(angle), 0.3 * math.sin(angle), angle) for angle in np.radians(range(0, 360, 20))
+)
+ALL_ROUND = np.radians(np.arange(-180, 180, 0.5))
+FORWARD = Twist(0.8, 0.0)
+
+
+def taught(*zones, silent=0):
+    track = Track(
+        np.zeros((1, 3)), np.empty((0, 2), int), np.full((1, 2), 0.4), np.array([silent]), np.array([True])
+    )
+    return Building(track, zones=zones)
+
+
+def strip(kind, near, speed=0.0):
+    return Zone(
+        "lab", kind, 0, np.array([(near, -2), (near + 2, -2), (near + 2, 2), (near, 2)], float), speed
+    )
+
+
+def granted(
+    wish,
+    *,
+    speed=0.0,
+    ahead=4.0,
+    aside=4.0,
+    bearings=ALL_ROUND,
+    dark=0.0,
+    discs=(),
+    echo=math.inf,
+    building=None,
+    by_hand=False,
+):
+    """In a box with walls `ahead` and `aside`. Beams within `dark` radians of the front do not return."""
+    pilot = Pilot(DrivingSettings(), building or taught())
+    chassis = Chassis("test", OUTLINE, discs, 1.0, 1.7, 0.3, 0.6, 1.0, 1.7, 0.5)
+    cos, sin = np.cos(bearings), np.sin(bearings)
+    ranges = np.minimum(np.where(cos > 0, ahead, 4.0) / (abs(cos) + 1e-9), aside / (abs(sin) + 1e-9))
+    hit = abs(bearings) >= dark
+    kinds = np.where(hit, Beam.HIT, Beam.NO_ECHO).astype(np.uint8)
+    points = np.column_stack([ranges * cos, ranges * sin])[hit]
+    sweep = Sweep(1.0, Pose(), np.zeros((len(bearings), 2)), bearings, kinds, points, 5.6)
+    echoes = [SonarEcho(disc, math.inf if disc else echo) for disc in range(len(discs))]
+    pilot.observe(
+        sweep, BaseReading(1.0, Pose(), Twist(speed, 0.0)), echoes, chassis, Fix("tracking", track_id=0)
+    )
+    return pilot.guard(1.0, wish, by_hand)
+
+
+def test_the_stopping_distance_grows_with_speed():
+    def least_room(speed):
+        rooms = np.arange(0.02, 1.5, 0.02)
+        wish = Twist(speed, 0.0)
+        return next(
+            room for room in rooms if granted(wish, speed=speed, ahead=OUTLINE.front + room)[0] == wish
+        )
+
+    for speed in (0.2, 0.5, 0.8):
+        braking = speed**2 / (2 * 0.6)
+        assert braking + 0.3 * speed < least_room(speed) < braking + 0.4 * speed + 0.06
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_it_will_not_near_a_wall_at_its_bumper_but_may_leave_it(by_hand):
+    ahead = OUTLINE.front + 0.015
+    assert granted(FORWARD, ahead=ahead, by_hand=by_hand) == (STILL, "Something is in the way.")
+    assert granted(Twist(-0.2, 0.0), ahead=ahead, by_hand=by_hand)[0] == Twist(-0.2, 0.0)
+
+
+def test_the_tail_may_not_swing_into_a_wall():
+    assert granted(Twist(0.0, 0.8), aside=0.36)[0] == STILL
+    assert granted(Twist(0.2, 0.0), aside=0.38)[0] == Twist(0.2, 0.0)
+
+
+def test_a_hand_is_held_to_its_own_cap_and_nonsense_to_nothing():
+    assert granted(Twist(2.0, 0.5), by_hand=True)[0] == pytest.approx((0.4, 0.1))
+    assert granted(Twist(math.nan, 0.0))[0] == STILL
+
+
+def test_no_echo_means_creeping_unless_teaching_or_the_sonar_vouches():
+    assert granted(FORWARD, dark=0.5)[0].speed == pytest.approx(CREEP)
+    assert granted(FORWARD, dark=0.5, discs=RING)[0] == FORWARD
+    assert granted(FORWARD, dark=0.5, building=taught(silent=0xE0000007))[0] == FORWARD
+    assert granted(Twist(-0.3, 0.0), dark=0.5)[0] == Twist(-0.3, 0.0)
+
+
+def test_it_never_moves_or_swings_where_no_sensor_looks():
+    front = np.radians(np.arange(-120, 120, 0.5))
+    for wish in (Twist(-0.3, 0.0), Twist(0.0, 0.5)):
+        assert granted(wish, bearings=front) == (STILL, "No sensor covers the way that it would move.")
+    assert granted(Twist(0.5, 0.1), bearings=front)[0] == Twist(0.5, 0.1)
+    assert granted(Twist(-0.3, 0.0), bearings=front, discs=RING)[0].speed == pytest.approx(-CREEP)
+
+
+def test_an_echo_that_the_lasers_do_not_explain_is_an_obstacle():
+    assert granted(FORWARD, speed=0.8, discs=RING, echo=0.6)[0] == STILL
+    assert granted(FORWARD, speed=0.8, discs=RING, echo=1.9)[0] == FORWARD
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_zones_bind_it(by_hand):
+    fenced = taught(strip("keep_out", OUTLINE.front + 0.05))
+    assert granted(FORWARD, building=fenced, by_hand=by_hand) == (STILL, "A keep-out zone is in the way.")
+    slow = taught(strip("slow", 0.5, speed=0.2))
+    assert granted(FORWARD, building=slow, by_hand=by_hand)[0].speed == pytest.approx(0.2)
+    assert granted(Twist(0.0, 0.8), building=slow, by_hand=by_hand)[0].turn_rate < 0.32
+
+
+def test_only_a_person_can_take_it_out_of_a_keep_out_zone():
+    inside = taught(strip("keep_out", -1.5))
+    assert "inside the keep-out zone lab" in granted(FORWARD, building=inside)[1]
+    assert granted(FORWARD, building=inside, by_hand=True)[0].speed == pytest.approx(CREEP)

@@ -1,0 +1,79 @@
+"""Routes and teaching's warnings, on a made-up loop of 8 x 4 m."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from placecell.daemon.navigation.survey import teaching_warnings
+from placecell.daemon.navigation.terrain import CLOSURE, Terrain
+from placecell.drivers.types import Outline, Pose
+from placecell.maps.archive import Sample
+from placecell.maps.building import Building
+from placecell.maps.marks import Station, Zone
+from placecell.maps.places import Places
+from placecell.maps.track import Track
+
+OUTLINE = Outline(0.369, 0.542, 0.34)
+COUNT = 96
+LAB = Station("lab", 32, Pose(), np.empty((0, 2)))
+CORNER = np.repeat([(2.0, 0, -1, 0), (0, 2.0, 0, -1)], 20, axis=0)
+CORRIDOR = np.repeat([(0, -1.0, 0, 1), (0, 1.0, 0, -1)], 20, axis=0)
+
+
+def loop(*zones):
+    ids = np.arange(COUNT)
+    x, y = (np.interp(ids / 4, (0, 8, 12, 20, 24), axis) for axis in ((0, 8, 8, 0, 0), (0, 0, 4, 4, 0)))
+    links = np.column_stack([ids, np.roll(ids, -1)])
+    track = Track(np.column_stack([x, y, 0 * x]), links, np.ones((COUNT, 2)), 0 * ids, ids >= 0)
+    archive = (Sample(CORNER, np.zeros(8)),) * COUNT
+    return Building(track, archive, Places(ids // 8, np.ones(COUNT), ids[::8]), (LAB,), zones)
+
+
+def across(kind, y, speed=0.0):
+    return Zone("zone", kind, 0, np.array([(3, y - 1), (5, y - 1), (5, y + 1), (3, y + 1)], float), speed)
+
+
+def terrain(*zones):
+    return Terrain(loop(*zones), OUTLINE, 0.8)
+
+
+def test_a_route_is_the_short_way_as_places_and_an_even_line():
+    route = terrain().route(0.0, 0, LAB)
+    assert route.places == [0, 1, 2, 3, 4]
+    assert route.path[[0, -1]].tolist() == [[0, 0], [8, 0]]
+    assert np.diff(route.path[10:-10, 0]) == pytest.approx(0.1)
+
+
+def test_zones_send_it_the_long_way_or_leave_no_way():
+    assert terrain().router.distance(0, LAB) == pytest.approx(8)
+    assert terrain(across("slow", 0, speed=0.05)).router.distance(0, LAB) == pytest.approx(16, abs=0.4)
+    assert terrain(across("keep_out", 0)).router.distance(0, LAB) == pytest.approx(16, abs=0.4)
+    assert terrain(across("keep_out", 0), across("keep_out", 4)).router.distance(0, LAB) is None
+
+
+def test_closures_are_avoided_until_they_expire():
+    ground = terrain()
+    ground.close(0.0, np.array([4.0, 0.0]))
+    assert ground.route(1.0, 0, LAB).path[:, 1].max() == pytest.approx(4)
+    assert ground.route(CLOSURE + 1, 0, LAB).path[:, 1].max() == 0
+
+
+def test_with_every_way_closed_it_goes_to_look():
+    ground = terrain()
+    for y in (0.0, 4.0):
+        ground.close(0.0, np.array([4.0, y]))
+    assert not ground.route(1.0, 0, LAB).open
+
+
+def test_teaching_warns_of_cut_off_narrow_and_bare_stretches():
+    building = loop()
+    assert teaching_warnings(building, OUTLINE) == teaching_warnings(Building(), OUTLINE) == []
+    building.track.clearance[12:14] = 0.38
+    track = replace(building.track, links=np.delete(building.track.links, [84, 90], axis=0))
+    bare = Sample(CORRIDOR, np.zeros(8))
+    archive = tuple(bare if 48 <= at < 80 else sample for at, sample in enumerate(building.archive))
+    cut_off, narrow, featureless = teaching_warnings(replace(building, track=track, archive=archive), OUTLINE)
+    assert "place 10" in cut_off and "not connected" in cut_off
+    assert "only 0.76 m wide in place 1, at (3.0, 0.0), 5 m from lab" in narrow
+    assert featureless.startswith("8 m are too bare")
