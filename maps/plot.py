@@ -30,7 +30,8 @@ def write_plot(path: Path, building: Building, title: str) -> None:
     positions = track.poses[:, :2]
     links = LineCollection(list(positions[track.links]), colors=colours[places.of_track[track.links[:, 0]]])
     axes.add_collection(links)
-    axes.scatter(*positions[places.medoids].T, s=22, c=colours, edgecolors="black", linewidths=0.5, zorder=3)
+    xs, ys = positions[places.medoids].T
+    axes.scatter(xs, ys, s=22, c=colours, edgecolors="black", linewidths=0.5, zorder=3)
     for zone in building.zones:
         corners = zone.polygon(track)
         axes.add_patch(Polygon(corners, color=_ZONE_COLOURS[zone.kind], alpha=0.3))

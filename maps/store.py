@@ -2,7 +2,7 @@
 
 import sqlite3
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -112,7 +112,7 @@ def _check_format(database: sqlite3.Connection, path: Path) -> None:
 
 
 def _parts(building: Building) -> dict[_Key, object]:
-    lists = (
+    lists: tuple[Sequence[object], ...] = (
         [building.track],
         [building.places],
         building.archive,

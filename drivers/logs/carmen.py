@@ -20,7 +20,7 @@ LONGEST_LINE = 1 << 20
 NO_RETURN = 50.0
 """SICK lasers write 50, 81.83 or 81.91 m for no return."""
 
-_OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}  # type: ignore[dict-item]
+_OPENERS: dict[str, Callable[..., IO[Any]]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def read_carmen(path: Path) -> Iterator[Sweep]:

@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 
 from placecell.daemon.cli.output import Json, print_json, progress, warn
 from placecell.drivers.logs.reading import read_sweeps
-from placecell.drivers.types import Beam, Floats, Sweep
+from placecell.drivers.types import Beam, Floats, Pose, Sweep
 from placecell.hil.bench import blocks
 from placecell.hil.bench.accuracy import false_links, relation_error, step_errors, trajectory_error
 from placecell.hil.bench.data import data_folder
@@ -99,7 +99,7 @@ def on_log(log: Log) -> Figures:
 def peer_on_log(log: Log) -> Figures:
     from placecell.hil.bench.yag import map_with_yag
 
-    figures = {}
+    figures: Figures = {}
     for step in PEER_STEPS:
         poses, seconds, size = map_with_yag(log.sweeps, step)
         found = {**log.errors(poses), "cpu_s": seconds, "map_kB": size / 1000}
@@ -112,7 +112,8 @@ def at_scale(kilometres: float, seed: int) -> Figures:
     random = np.random.default_rng(seed)
     boxes = blocks.city(BLOCKS, BLOCK_SIDE, random)
     path = list(blocks.path_through(blocks.round_the_blocks(BLOCKS, BLOCK_SIDE, 1000 * kilometres), random))
-    mapper, steps, tasks, sampled = Mapper(Building()), [], 0.0, []
+    mapper, steps, tasks = Mapper(Building()), [], 0.0
+    sampled: list[Pose] = []
     for sweep, pose in zip(blocks.sweeps_along(path, boxes, random), path, strict=True):
         start = time.thread_time()
         mapper.add(sweep)

@@ -6,8 +6,10 @@ import numpy as np
 
 from placecell.drivers.types import Bools, Floats, Ints, Pose
 from placecell.maps.archive import Archive
+from placecell.maps.mapping.local_map import LocalMap, signature_at
 from placecell.maps.mapping.network import Network, gathered
 from placecell.maps.matching.sight import clearance_at, horizon_of, witness
+from placecell.maps.matching.surfaces import moved
 
 MOST_WITNESSES = 24
 CLOSE = 2.3
@@ -43,6 +45,12 @@ def cleaned(
             own, start = kept[start : start + len(sample.surface)], start + len(sample.surface)
             if not own.all():
                 samples[track_id] = replace(sample, surface=sample.surface[own])
+    local = LocalMap()
+    for track_id in silences:
+        sample, pose = samples[track_id], Pose(*poses[track_id].tolist())
+        samples[track_id] = replace(
+            sample, signature=signature_at(local.add(moved(sample.surface, *pose)), pose)
+        )
     return tuple(samples)
 
 

@@ -46,12 +46,13 @@ def open_along(information: Floats, direction: float) -> Floats:
     """The information with nothing left of it in one direction."""
     pull = information @ (math.cos(direction), math.sin(direction), 0.0)
     stiffness = pull[0] * math.cos(direction) + pull[1] * math.sin(direction)
-    return information - np.outer(pull, pull) / (stiffness + 1e-9)
+    opened: Floats = information - np.outer(pull, pull) / (stiffness + 1e-9)
+    return opened
 
 
 def floored(information: Floats, floor: Floats = MATCH_FLOOR) -> Floats:
     """The information once the covariance `floor` is added. It may be singular."""
-    return np.linalg.solve(np.eye(3) + information @ floor, information)
+    return np.linalg.solve(np.eye(3) + information @ floor, information).astype(np.float64)
 
 
 def relaxed(poses: Floats, edges: Edges, doubtful: Bools | None = None, settled: float = 0.05) -> Floats:

@@ -114,7 +114,10 @@ class Lesson:
         entering = stretch.ids.start == first_id
         start = first_id if entering else network.stretches[-1].key
         views = self.views[start - first_id : stretch.key - first_id + 1]
-        chain, covariances = np.array([view.pose for view in views]), np.linalg.inv(_step_information(views))
+        chain, covariances = (
+            np.array([view.pose for view in views]),
+            np.linalg.inv(_step_information(views)).astype(np.float64),
+        )
         host = len(network.stretches) - 1
         if entering:
             host = int(network.owners[np.searchsorted(network.held, self.entrance())])

@@ -4,9 +4,10 @@ from collections import deque
 
 import numpy as np
 
-from placecell.drivers.types import Floats
+from placecell.drivers.types import Floats, Pose
 from placecell.maps.matching.matcher import Target
-from placecell.maps.matching.surfaces import merged
+from placecell.maps.matching.signatures import signature
+from placecell.maps.matching.surfaces import merged, moved
 
 CELL = 0.1
 BATCH = 16
@@ -29,3 +30,7 @@ class LocalMap:
         if self._added % BATCH == 0:
             self._earlier.append(nearby)
         return nearby
+
+
+def signature_at(nearby: Floats, pose: Pose) -> Floats:
+    return signature(moved(nearby, *pose.inverse()))

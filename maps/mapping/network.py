@@ -81,6 +81,10 @@ class Network:
         return Pose(*self.poses[stretch].tolist())
 
     @property
+    def keys(self) -> Ints:
+        return np.array([stretch.key for stretch in self.stretches])
+
+    @property
     def held(self) -> Ints:
         """The track ids in the stretches, in rising order."""
         return np.fromiter(chain.from_iterable(stretch.ids for stretch in self.stretches), np.int64)

@@ -77,7 +77,7 @@ def peaks(
             x, y = cos * x - sin * y, sin * x + cos * y
     found = np.empty((count, 4))
     for rank in range(count):
-        best, nearest, at_layer, at_row, at_column = 1, 1 << 30, -1, 0, 0
+        best, nearest, at_layer, at_row, at_column = np.int64(1), 1 << 30, -1, 0, 0
         for layer in range(2 * turns + 1):
             for row in range(side):
                 for column in range(side):
