@@ -15,6 +15,8 @@ from placecell.daemon.client import Client
 from placecell.daemon.settings import Settings
 from placecell.daemon.settings_file import write_settings
 from placecell.daemon.shell.layout import MAP_FILE
+from placecell.daemon.shell.playback import Playback
+from placecell.drivers.logs.recording import Recording
 from placecell.drivers.settings import BaseSettings, LaserSettings
 from placecell.drivers.types import Pose, Twist
 from placecell.hil.cables import Cables
@@ -60,10 +62,8 @@ class Rover:
     def ping(self, now, mount):
         return math.inf
 
-    def hits(self, poses, lines_before=0.0):
-        """`poses` has one for each line. Each beam left so many lines before its own line's pose."""
-        lines = np.arange(len(poses))
-        x, y, theta = (np.interp(lines[:, None] - lines_before, lines, column) for column in poses.T)
+    def hits_by_odometry(self):
+        x, y, theta = self.odometry.T[..., None]
         points = self.ranges / 1000 * np.exp(1j * ANGLES) + LASER_X
         return (points * np.exp(1j * theta) + x + 1j * y)[self.ranges >= 20]
 
@@ -79,7 +79,7 @@ def feed(rover, cables):
 
 
 def teach(log, folder):
-    """The rover, what a separate subscriber heard, and the saved map."""
+    """The rover, what a separate subscriber heard, and the daemon's data folder."""
     folder.mkdir()
     rover, network, config = Rover(log), free_ports(), folder / "robot.toml"
     with closing(Cables(folder)) as cables, ThreadPoolExecutor(1) as thread, zmq.Context() as context:
@@ -110,7 +110,19 @@ def teach(log, folder):
                 topic, body = listener.recv_multipart()
                 heard[topic.decode()].append(json.loads(body))
             client.teach_finish()
-    return rover, heard, read_map(folder / "data" / MAP_FILE)
+    return rover, heard, folder / "data"
+
+
+def hits_in_map(data):
+    """Every scan, where the saved map puts it. An exact replay tells which sample each one hangs on."""
+    track, playback = read_map(data / MAP_FILE).track, Playback(Recording(next(data.rglob("*teaching.mcap"))))
+    parts, hits, seen = playback.robot.parts, [], None
+    for step in playback.recorded_steps():
+        assert not step.difference(playback.step(step.event))
+        if parts.teaching and parts.sweep is not seen:
+            seen, (track_id, offset) = parts.sweep, parts.teaching._mapper.whereabouts()
+            hits.append(track.pose(track_id).compose(offset).transform(seen.points) @ (1, 1j))
+    return np.concatenate(hits)
 
 
 def cells(points):
@@ -141,19 +153,15 @@ def test_both_runs_give_single_walls_that_agree(shared, tmp_path):
     with ThreadPoolExecutor(2) as threads:
         logs = sorted((shared / "data/logs/mines-urg").glob("exp?.dat.gz"))
         runs = list(threads.map(teach, logs, (tmp_path / "first", tmp_path / "second")))
-    hits = []
-    for rover, heard, building in runs:
-        poses = np.array(
-            [(pose["x"], pose["y"], pose["theta"]) for pose in heard["pose"][-len(rover.ranges) :]]
+    hits = [hits_in_map(data) for _, _, data in runs]
+    for (rover, heard, _), mapped in zip(runs, hits, strict=True):
+        raw, places = rover.hits_by_odometry(), [len(message["places"]) for message in heard["map"]]
+        print(
+            f"{cells(mapped) / cells(raw):.2f} of odometry's cells; {len(places)} maps, {places[-1]} places"
         )
-        poses[:, 2] = np.unwrap(poses[:, 2])
-        hits.append(rover.hits(poses, np.arange(682)[::-1] / 1024))
-        share = cells(hits[-1]) / cells(rover.hits(rover.odometry))
-        places = [len(message["places"]) for message in heard["map"]]
-        print(f"{share:.2f} of odometry's cells; {len(places)} maps heard; {len(building.places)} places")
-        assert share <= 0.6
+        assert len(mapped) > 0.95 * len(raw) and cells(mapped) <= 0.6 * cells(raw)
         assert len(set(places)) >= 4 and places[-1] > places[len(places) // 4]
-        assert len(building.places) >= 4
+        assert len(heard["pose"]) > 0.95 * len(rover.ranges)
     agreement = overlap(hits[1], hits[0])
     print(f"{agreement:.0%} of the second run's hits lie within 5 cm of the first's")
     assert agreement >= 0.7

@@ -17,6 +17,7 @@ def written(folder, text):
     return path
 
 
+@pytest.mark.trial
 def test_a_planted_bug_fails_a_test_made_from_a_recording_and_its_fix_passes(office, tmp_path, monkeypatch):
     office.restart(replace(office.rig.settings, data=str(tmp_path)))
     recorder = office.record()

@@ -10,6 +10,7 @@ from placecell.drivers.types import Pose
 from placecell.hil.trial import CALM, Trial
 
 
+@pytest.mark.trial
 def test_a_trial_repeats_exactly_and_its_trace_is_the_truth(tmp_path, capsys):
     traces = []
     for run in "ab":
@@ -53,3 +54,9 @@ def test_a_short_trial_on_a_real_floor(shared, capsys):
     floor = shared / "data/floors/willow-full-0.05.yaml"
     assert main(["rig", "trial", "--floor", str(floor), "--deliveries", "5", "--seed", "1", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["arrived"] == 5
+
+
+def test_decode_prints_a_line_for_each_reply(shared, capsys):
+    assert main(["rig", "decode", "scip", str(shared / "devices/captures/scip-urg04lx-md.bin")]) == 0
+    acknowledgement, scan = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (acknowledgement["status"], scan["timestamp"], sum(scan["ranges"])) == ("00", 34166, 363703)
