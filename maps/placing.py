@@ -100,7 +100,7 @@ def _anchor(archive: Archive, members: Ints, offsets: Floats) -> tuple[NDArray[n
         moved(archive[member].surface, *offset)
         for member, offset in zip(members, offsets.tolist(), strict=True)
     ]
-    return anchor_of(np.concatenate(views))
+    return anchor_of(np.concatenate(views), offsets)
 
 
 def _anchors_by_fingerprint(places: Places) -> dict[int, tuple[NDArray[np.int16], Octets]]:

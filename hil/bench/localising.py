@@ -26,8 +26,9 @@ FLOORS = ("building_31", "stata_basement", "willow-full-0.05")
 TAUGHT_SHARE = 0.6
 INSIDE = 1.0
 """A pose is inside the mapped area if it is this near to a taught one."""
+OUTSIDE = 3.0
 WRONG = 1.0
-STARTS, CARRIES = 50, 25
+STARTS, STARTS_OUTSIDE, CARRIES = 50, 25, 25
 FINDING_METRES, FOLLOWING_METRES = 5.0, 8.0
 STANDING_SECONDS = 10.0
 
@@ -49,13 +50,14 @@ class LoggedDrive:
         distances, nearest = KDTree(truth[taught, :2]).query(truth[:, :2])
         self.expected = compose(mapped[taught[nearest]], relative(truth, truth[taught[nearest]]))
         self.metres = np.concatenate([[0], apart(odometry[1:], odometry[:-1]).cumsum()])
-        self.judged = scans[(scans >= self.split) & (distances[scans] < INSIDE)]
+        self.inside = scans[(scans >= self.split) & (distances[scans] < INSIDE)]
+        self.outside = scans[distances[scans] > OUTSIDE]
 
-    def spread(self, count: int) -> list[int]:
-        """Scans inside the mapped area, evenly spaced, with enough of the log left after each."""
-        usable = self.judged[self.metres[self.judged] < self.metres[-1] - FINDING_METRES]
-        scans: list[int] = usable[np.linspace(0, len(usable) - 1, count).round().astype(int)].tolist()
-        return scans
+    def spread(self, scans: Ints, count: int) -> list[int]:
+        """Evenly spaced ones among `scans`, with enough of the log left after each."""
+        usable = scans[self.metres[scans] < self.metres[-1] - FINDING_METRES]
+        chosen: list[int] = usable[np.linspace(0, len(usable) - 1, count).round().astype(int)].tolist()
+        return chosen
 
     def ahead(self, start: int, metres: float) -> range:
         return range(start, int(np.searchsorted(self.metres, self.metres[start] + metres)))
@@ -82,10 +84,11 @@ def on_log(drive: LoggedDrive, other_building: Building) -> Figures:
     localiser = Localiser(drive.building)
     localiser.adopt(Pose(*drive.expected[drive.split].tolist()))
     errors, costs = drive.follow(localiser, later)
-    judged = errors[drive.judged - drive.split]
-    starts, carries = list(_starts(drive)), list(_carries(drive))
+    judged = errors[drive.inside - drive.split]
+    starts, carries = list(_starts(drive, drive.spread(drive.inside, STARTS))), list(_carries(drive))
+    strays = list(_starts(drive, drive.spread(drive.outside, STARTS_OUTSIDE)))
     foreign, foreign_costs = drive.follow(Localiser(other_building), later)
-    claims = np.concatenate([errors, *(errors for _, errors in starts + carries)])
+    claims = np.concatenate([errors, *(errors for _, errors in starts + carries + strays)])
     return {
         "share_tracking_inside": float(np.isfinite(judged).mean()),
         "median_error_m": float(np.nanmedian(judged)),
@@ -102,8 +105,8 @@ def on_log(drive: LoggedDrive, other_building: Building) -> Figures:
     }
 
 
-def _starts(drive: LoggedDrive) -> Iterator[tuple[float, Floats]]:
-    for start in drive.spread(STARTS):
+def _starts(drive: LoggedDrive, starts: list[int]) -> Iterator[tuple[float, Floats]]:
+    for start in starts:
         scans = drive.ahead(start, FOLLOWING_METRES)
         errors, _ = drive.follow(Localiser(drive.building), scans)
         yield drive.metres_to_track(scans, errors), errors
@@ -112,7 +115,7 @@ def _starts(drive: LoggedDrive) -> Iterator[tuple[float, Floats]]:
 def _carries(drive: LoggedDrive) -> Iterator[tuple[float, Floats]]:
     """Between one scan and the next the robot is somewhere else, and its wheels know nothing of it."""
     sources = np.linspace(0, drive.split, CARRIES, endpoint=False).astype(int).tolist()
-    for source, start in zip(sources, drive.spread(CARRIES), strict=True):
+    for source, start in zip(sources, drive.spread(drive.inside, CARRIES), strict=True):
         localiser, before = Localiser(drive.building), drive.ahead(source, 1.0)
         localiser.adopt(Pose(*drive.expected[source].tolist()))
         drive.follow(localiser, before)

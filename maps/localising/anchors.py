@@ -25,9 +25,9 @@ def _round_the_circle(count: int) -> Floats:
 NORMALS = np.concatenate([_round_the_circle(_FLAT_FACINGS), ROUGH * _round_the_circle(_ROUGH_FACINGS)])
 
 
-def anchor_of(surface: Floats) -> tuple[NDArray[np.int16], Octets]:
-    """The points and facings that stand for all that a place's members saw, given in the place's frame."""
-    chosen = _spread(*merged(surface, _FINEST))
+def anchor_of(surface: Floats, members: Floats) -> tuple[NDArray[np.int16], Octets]:
+    """The points and facings that stand for all that a place's members saw, both in the place's frame."""
+    chosen = _spread(*merged(surface, _FINEST), members)
     turns = np.arctan2(chosen[:, 3], chosen[:, 2]) / math.tau
     facings = np.where(
         np.hypot(chosen[:, 2], chosen[:, 3]) > (1 + ROUGH) / 2,
@@ -37,8 +37,8 @@ def anchor_of(surface: Floats) -> tuple[NDArray[np.int16], Octets]:
     return np.rint(chosen[:, :2] / UNIT).astype(np.int16), facings.astype(np.uint8)
 
 
-@kernel("f8[:, ::1](f8[:, ::1], i8[::1])")
-def _spread(cells: Floats, counts: Ints) -> Floats:
+@kernel("f8[:, ::1](f8[:, ::1], i8[::1], f8[:, ::1])")
+def _spread(cells: Floats, counts: Ints, members: Floats) -> Floats:
     """Keep choosing the cell that is worst served by those chosen, then average each with its like.
 
     Facing another way counts as distance, so a door's jamb is chosen although it adjoins the wall.
@@ -49,10 +49,16 @@ def _spread(cells: Floats, counts: Ints) -> Floats:
     for cell in range(size):
         columns[0, cell], columns[1, cell] = cells[cell, 0], cells[cell, 1]
         columns[2, cell], columns[3, cell] = 0.25 * cells[cell, 2], 0.25 * cells[cell, 3]
-        distance = math.sqrt(cells[cell, 0] ** 2 + cells[cell, 1] ** 2)
+        squared = math.inf
+        for member in range(0, len(members), 3):
+            squared = min(
+                squared,
+                (cells[cell, 0] - members[member, 0]) ** 2 + (cells[cell, 1] - members[member, 1]) ** 2,
+            )
+        distance = math.sqrt(squared)
         # Something near that was hit only once is more likely noise than a wall.
-        belief = min(1.0, counts[cell] * (1 + distance) / 16) * (1.0 if is_flat(cells, cell) else 0.6)
-        worth[cell], gaps[cell] = (distance < REACH) * belief / (1 + (distance / 5) ** 2), 4.0
+        belief = min(1.0, counts[cell] * (2 + distance) / 16) * (1.0 if is_flat(cells, cell) else 0.6)
+        worth[cell], gaps[cell] = (distance < REACH) * belief / (1 + (distance / 4) ** 2), 4.0
     seeds, count = np.empty(BUDGET, np.int64), 0
     while count < BUDGET:
         seed, need = -1, _FINEST**2

@@ -25,7 +25,8 @@ def evidence_for(match: Match, panorama: Floats, keys: list[Key], around: Surrou
     if conflict > 0.3:
         return 0.0
     points, support, offered = verdict.points, np.array(verdict.support), np.array(verdict.offered)
-    if not any(_sees_astern(key.view) for key in keys):
+    all_round = any(_sees_astern(key.view) for key in keys)
+    if not all_round:
         # What the teaching drive had its back to is missing from the map, and so is no objection.
         unseen = judge(target, panorama[turned_away(moved(panorama, *pose), around.poses)], pose)
         points -= unseen.points - unseen.explained
@@ -37,7 +38,9 @@ def evidence_for(match: Match, panorama: Floats, keys: list[Key], around: Surrou
     shape = 0.5 * max(lost_by_sliding - support.min(), 0) * (support < support.min() + 10)
     # The added counts keep a small view from seeming sure.
     worst = float(((support + shape) / (offered + shape + 10)).min())
-    return 0.6 * worst + 0.4 * verdict.explained / (points + 30) - 0.6 * conflict
+    fit = 0.6 * worst + 0.4 * verdict.explained / (points + 30)
+    # A view all round is harder to match by chance, and takes in every chair that has been moved.
+    return fit - (0.3 if all_round else 0.6) * conflict
 
 
 def _explained_after(target: Target, panorama: Floats, match: Match, slide: float) -> int:

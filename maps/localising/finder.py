@@ -1,18 +1,17 @@
 """Finding the robot anywhere on the map: rival guesses are kept until one is clearly right."""
 
-import math
-
-from placecell.drivers.types import Pose
+from placecell.drivers.types import Pose, wrap
 from placecell.maps.localising.search import Guess, Search
 from placecell.maps.localising.trail import Trail
 from placecell.maps.places import Places
 from placecell.maps.track import Track
 
-STEPS_A_SWEEP = 4
-KEPT_GUESSES = 3
-AGAIN_AFTER_MOTION = 0.6
-"""Metres, with a radian counted as half of one. It is twice this while there is no guess at all."""
-AGAIN_AFTER_SECONDS = (1.0, 30.0)
+EFFORT_A_SWEEP = 6
+KEPT_GUESSES = 4
+WEIGH_AFTER = 0.3
+SEARCH_AFTER = 1.5
+"""Metres of motion, with a radian counted as half of one, until the guesses or the whole map are tried again."""
+AGAIN_AFTER_SECONDS = (3.0, 30.0)
 """While it stands, only passers-by can change the answer, so the wait doubles from the first to the last."""
 
 SURE = 0.68
@@ -42,6 +41,7 @@ class Finder:
         self._reckoned_from = trail.metres if reckoned else None
         self._search: Search | None = None
         self._searched_at, self._wait = 0.0, AGAIN_AFTER_SECONDS[0]
+        self._searched_from: Pose | None = None
         self._guesses: list[Guess] = []
         self._likely_from: Pose | None = None
         self.reason = SEARCHING
@@ -55,28 +55,29 @@ class Finder:
         """Do one sweep's share of the work. Returns the robot's pose once it is sure."""
         search = self._search
         if search is None or search.done:
-            if search is not None and not self._is_due(search, now):
+            whole = self._is_time_to_search(now)
+            if not (whole or (search and self._guesses and self._motion_since(search.origin) > WEIGH_AFTER)):
                 return None
-            search = self._search = Search(self._track, self._places, self._trail)
-            self._searched_at = now
-            for frame in filter(None, [self._hint, *(guess.frame for guess in self._guesses)]):
-                search.revisit(frame)
+            if whole:
+                self._searched_at, self._searched_from = now, self._trail.pose
+            earlier = [guess.frame for guess in self._guesses] + ([self._hint] if self._hint else [])
+            search = self._search = Search(self._track, self._places, self._trail, earlier, whole)
+            search.advance(EFFORT_A_SWEEP // 2)
         else:
-            for _ in range(STEPS_A_SWEEP):
-                search.advance()
+            search.advance(EFFORT_A_SWEEP)
         frame = self._decide(search) if search.done else None
         return frame and frame.compose(self._trail.pose)
 
-    def _is_due(self, search: Search, now: float) -> bool:
-        motion = self._trail.pose.relative_to(search.origin)
-        if math.hypot(motion.x, motion.y) + abs(motion.theta) / 2 > AGAIN_AFTER_MOTION * (
-            1 if self._guesses else 2
-        ):
+    def _is_time_to_search(self, now: float) -> bool:
+        if self._searched_from is None or self._motion_since(self._searched_from) > SEARCH_AFTER:
             self._wait = AGAIN_AFTER_SECONDS[0]
             return True
         if due := abs(now - self._searched_at) > self._wait:
             self._wait = min(2 * self._wait, AGAIN_AFTER_SECONDS[1])
         return due
+
+    def _motion_since(self, pose: Pose) -> float:
+        return pose.distance_to(self._trail.pose) + abs(wrap(self._trail.pose.theta - pose.theta)) / 2
 
     def _decide(self, search: Search) -> Pose | None:
         before, self._guesses = self._guesses, []

@@ -24,6 +24,8 @@ MARGIN = 0.5
 """A taught pose this far inside a square needs no square of its own."""
 MOST_WINDOWS = 150
 """On a larger map, the places with the least likely signatures are passed over."""
+THOROUGH_WINDOWS = 4
+"""The likeliest squares are searched at every heading; the rest only where walls line up."""
 MOST_HEADINGS = 5
 MOST_VOTERS = 100
 OFF_TRACK = 2.5
@@ -41,7 +43,8 @@ class Guess(NamedTuple):
 class Search:
     """Signatures say where to look first, votes find poses there, and scan matching weighs those."""
 
-    def __init__(self, track: Track, places: Places, trail: Trail) -> None:
+    def __init__(self, track: Track, places: Places, trail: Trail, earlier: list[Pose], whole: bool) -> None:
+        """The `earlier` frames are weighed again. Unless `whole`, nothing else is."""
         self._track, self._places = track, places
         self.origin = trail.pose
         self.guesses: list[Guess] = []
@@ -54,31 +57,34 @@ class Search:
         differences, _ = look_up(signature(self._panorama), places.signatures * SIGNATURE_UNIT)
         self._order = np.where(track.current, differences[places.of_track], np.inf)
         self._positions = np.ascontiguousarray(track.poses[:, :2].T)
-        self._windows_left = MOST_WINDOWS if len(self._panorama) >= FEW_POINTS else 0
+        self._windows_left = MOST_WINDOWS if whole and len(self._panorama) >= FEW_POINTS else 0
         self._best_vote = 0.0
-        self._candidates: list[tuple[Pose, Surroundings | None]] = []
+        self._candidates: list[tuple[Pose, Surroundings | None]] = [
+            (frame.compose(self.origin), None) for frame in earlier
+        ]
 
     @property
     def done(self) -> bool:
         return not (self._windows_left or self._candidates)
 
-    def advance(self) -> None:
-        """Do about a millisecond's work."""
-        if self._candidates:
-            self._weigh(*self._candidates.pop())
-        elif self._windows_left:
-            self._vote()
-
-    def revisit(self, frame: Pose) -> None:
-        """Weigh an earlier guess again, wherever the votes may go."""
-        self._candidates.append((frame.compose(self.origin), None))
+    def advance(self, effort: int) -> None:
+        """Do some work. A unit of effort takes about a millisecond."""
+        while not self.done:
+            thorough = self._windows_left > MOST_WINDOWS - THOROUGH_WINDOWS
+            effort -= 3 if thorough and not self._candidates else 1
+            if effort < 0:
+                return
+            if self._candidates:
+                self._weigh(*self._candidates.pop())
+            else:
+                self._vote(thorough)
 
     def agree(self, first: Pose, second: Pose, metres: float = 0.5) -> bool:
         """Whether two frames put the robot in the same spot."""
         first, second = first.compose(self.origin), second.compose(self.origin)
         return first.distance_to(second) < metres and abs(wrap(first.theta - second.theta)) < metres / 2
 
-    def _vote(self) -> None:
+    def _vote(self, thorough: bool) -> None:
         track_id = int(self._order.argmin())
         if math.isinf(self._order[track_id]):
             self._windows_left = 0
@@ -87,9 +93,10 @@ class Search:
         centre = self._cover(track_id)
         around = Surroundings(self._track, self._places, centre, most_places=16)
         surface, peaks = around.target.surface, []
-        for heading in _headings(self._facings, _facings_of(surface)):
+        for heading in [0.0] if thorough else _headings(self._facings, _facings_of(surface)):
+            turn, count = (math.pi, 3) if thorough else (0.04, 2)
             peaks += correlation.peaks(
-                surface, self._voters, (*centre[:2], heading), WINDOW, 0.04, 2
+                surface, self._voters, (*centre[:2], heading), WINDOW, turn, count
             ).tolist()
         for x, y, theta, vote in sorted(peaks, key=lambda peak: -peak[3])[:3]:
             if vote > max(0.45, 0.75 * self._best_vote) and around.nearest(Pose(x, y))[1] < OFF_TRACK:
