@@ -4,20 +4,19 @@ import numpy as np
 
 from placecell.daemon.navigation.drive import Drive
 from placecell.daemon.navigation.hops import HopDrive
+from placecell.daemon.navigation.outline import placed
 from placecell.daemon.navigation.scene import Scene
 from placecell.daemon.navigation.steering import Steering
 from placecell.daemon.navigation.terrain import Terrain
 from placecell.daemon.navigation.vehicle import Vehicle
-from placecell.daemon.navigation.zones import FENCE_RADIUS
 from placecell.daemon.settings import DrivingSettings
 from placecell.daemon.trips import Trip
-from placecell.drivers.types import STILL, BaseReading, Chassis, Outline, Pose, SonarEcho, Sweep, Twist
+from placecell.drivers.types import STILL, BaseReading, Chassis, Outline, SonarEcho, Sweep, Twist
 from placecell.maps.building import Building
 from placecell.maps.fix import Fix
 from placecell.maps.marks import Station
 from placecell.maps.routes import Route
 
-_FENCE_REACH = 6.0
 _NO_FENCES = np.empty((0, 3))
 
 
@@ -98,11 +97,10 @@ class Pilot:
     def _scene_at(self, now: float) -> Scene | None:
         if self._seen and self._vehicle and (self._scene is None or self._scene.now != now):
             sweep, base, fix = self._seen
-            origin: Pose = sweep.odometry.compose(fix.pose.inverse())
+            origin = sweep.odometry.compose(fix.pose.inverse())
             obstacles, fences = self._vehicle.surroundings.still, _NO_FENCES
             if self._terrain.zones.keep_out and fix.state != "lost":
-                posts = origin.transform(self._terrain.zones.fences(fix.pose, _FENCE_REACH))
-                fences = np.column_stack([posts, np.full(len(posts), FENCE_RADIUS)])
+                fences = placed(self._terrain.zones.fences(fix.pose), *origin)
                 obstacles = np.concatenate([obstacles, fences])
             state = self._vehicle.motion.predict(now, base)
             self._scene = Scene(now, sweep, base, fix, origin, state, obstacles, fences)

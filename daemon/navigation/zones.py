@@ -7,10 +7,10 @@ import numpy as np
 from placecell.drivers.types import Floats, Pose
 from placecell.maps.building import Building
 
-FENCE_RADIUS = 0.06
+_FENCE_RADIUS = 0.06
 """Covers the gaps between a fence's posts, and the localiser's error."""
 TRESPASSING = "It is inside the keep-out zone {}. Drive it out by hand."
-_POST_SPACING = 0.06
+_POST_SPACING, _FENCE_REACH = 0.06, 7.0
 
 
 class Polygon:
@@ -59,6 +59,8 @@ class Zones:
             ]
             for kind in ("keep_out", "slow", "open")
         )
+        self._fenced_around = Pose(math.inf)
+        self._fences: Floats = np.empty((0, 3))
 
     def trespassed(self, pose: Pose) -> str | None:
         """The keep-out zone that the axle is in, as after a push or when one is drawn over the robot."""
@@ -67,10 +69,15 @@ class Zones:
     def approves(self, pose: Pose) -> bool:
         return any(zone.holds(pose) for zone in self.open)
 
-    def fences(self, pose: Pose, reach: float) -> Floats:
-        """The keep-out boundaries within `reach`."""
-        near = [zone for zone in self.keep_out if zone.is_near(pose.x, pose.y, reach)]
-        return np.concatenate([np.empty((0, 2)), *(zone.posts(pose.x, pose.y, reach) for zone in near)])
+    def fences(self, pose: Pose) -> Floats:
+        """The keep-out boundaries near the robot, as obstacles."""
+        if pose.distance_to(self._fenced_around) > 1.0:
+            near = [zone for zone in self.keep_out if zone.is_near(pose.x, pose.y, _FENCE_REACH)]
+            posts = np.vstack(
+                [np.empty((0, 2)), *(zone.posts(pose.x, pose.y, _FENCE_REACH) for zone in near)]
+            )
+            self._fenced_around, self._fences = pose, np.insert(posts, 2, _FENCE_RADIUS, axis=1)
+        return self._fences
 
     def speed_limit(self, pose: Pose, body_reach: float, braking: float) -> float:
         """The speed from which the robot is down to each slow zone's limit before any of it is inside."""

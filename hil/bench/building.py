@@ -73,12 +73,19 @@ def building(
         raise PlacecellError(f"There are no YAML floors in {data_folder(data) / 'floors'}.")
     plans = [load_floor(name) for name in floors]
     trials = [(plan, first_seed + seed) for seed in range(seeds) for plan in plans][:deliveries]
-    results = []
+    results, troubles = [], []
     for index, (plan, seed) in enumerate(progress(trials, "Trials")):
         share = len(range(index, deliveries, len(trials)))
-        results.append(work_a_day(Trial(plan, seed).teach(), seed, share))
+        try:
+            trial = Trial(plan, seed).teach()
+        except PlacecellError as error:
+            troubles.append(f"{plan.name}, seed {seed}: its {share} deliveries were not made. {error}")
+        else:
+            results.append(work_a_day(trial, seed, share))
+    if not results:
+        raise PlacecellError(troubles[0])
 
-    troubles = [f"{each.floor}, seed {each.seed}: {text}" for each in results for text in each.troubles]
+    troubles += [f"{each.floor}, seed {each.seed}: {text}" for each in results for text in each.troubles]
     rows = [{"floor": each.floor, "seed": each.seed, **figures([each])} for each in results]
     if json:
         print_json({**figures(results), "trials": rows, "troubles": troubles})
