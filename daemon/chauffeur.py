@@ -10,6 +10,7 @@ from placecell.daemon.outbox import Outbox
 from placecell.daemon.protocol import RouteMessage
 from placecell.daemon.settings import DrivingSettings
 from placecell.daemon.telemetry import rounded
+from placecell.daemon.trips import Trip
 from placecell.drivers.types import Pose
 from placecell.maps.fix import Fix
 from placecell.maps.localiser import Localiser
@@ -51,6 +52,8 @@ class Chauffeur:
         return self._atlas.home.name if self._atlas.home else None
 
     def distance(self, origin: str | None, station: str) -> float | None:
+        if not (self._knows(station) and self._knows(origin or station)):
+            return None
         start = self._atlas.station(origin).track_id if origin else self.fix.track_id
         if start is None or (origin is None and self.doubt):
             return 0.0  # The job waits until the robot has found itself.
@@ -67,7 +70,7 @@ class Chauffeur:
             if self.goal:
                 self.pilot.abort()
             self.goal = goal if may_drive else None
-            if self.goal:
+            if self.goal and self._knows(self.goal.station):
                 self.pilot.start(self._out.now, self._atlas.station(self.goal.station))
         route = self.pilot.route if self.goal else None
         if route is not self._shown_route:
@@ -76,6 +79,12 @@ class Chauffeur:
                 self._out.publish(RouteMessage(None, [], []))
             else:
                 self._out.publish(RouteMessage(self.goal.station, list(route.places), rounded(route.path)))
+
+    def take_trip(self) -> Trip | None:
+        """Once the drive to the goal has ended."""
+        if self.goal is None or self._knows(station := self.goal.station):
+            return self.pilot.take_trip()
+        return Trip(station, reason=f"“{station}” is no longer on the map.", blocked=True)
 
     def start_afresh(self, pose: Pose) -> None:
         """In a map that has just been taught, up to `pose`."""
@@ -90,3 +99,7 @@ class Chauffeur:
         if not self.doubt and max(map(abs, moved)) > WORTH_SAVING:
             self._saved_pose = self.fix.pose
             self._out.emit(SaveValue(POSE_KEY, msgspec.json.encode(tuple(map(float, self.fix.pose)))))
+
+    def _knows(self, name: str) -> bool:
+        """A job outlives its stations when the owner replaces the map file."""
+        return any(station.name == name for station in self._atlas.building.stations)

@@ -1,6 +1,8 @@
 """Who may turn the wheels, and the one way into the stopped state."""
 
-from placecell.daemon.events import Fault
+import math
+
+from placecell.daemon.events import Alert, Fault
 from placecell.daemon.outbox import Outbox
 from placecell.daemon.protocol import ErrorCode, Refusal
 from placecell.drivers.ports import Grant
@@ -11,6 +13,8 @@ HOLD = 0.2
 HAND_TURN_RATE = 0.8
 SETTLING = 1.0
 """A device that failed must work for this long before the wheels turn: a loose plug comes and goes."""
+LASTING = 30.0
+"""A device that has been out for this long is not coming back by itself."""
 RENEWAL = 0.12
 """A grant this old is renewed, so that one lost scan does not end the lease."""
 DISOBEDIENCE = 0.5
@@ -43,6 +47,7 @@ class Interlock:
         self._hand, self._hand_until = STILL, -1.0
         self._trouble: str | None = None
         self._trouble_until = -1.0
+        self._ask_for_help_at = out.now + LASTING
         self._devices_worked = False
         self._base: BaseReading | None = None
         self._speed, self._turn = _Envelope(0.15, 0.15), _Envelope(0.25, 0.3)
@@ -69,6 +74,7 @@ class Interlock:
             self.latched, self.armed = reason, False
             if fault:
                 self._out.emit(Fault(reason))
+                self._out.emit(Alert("needs_help", reason))
 
     def resume(self) -> None:
         if self._base and self._base.stop_button:
@@ -93,6 +99,11 @@ class Interlock:
             self._trouble = None
             self._epoch += 1  # A base that was reset has its motors off.
         self._devices_worked |= not trouble
+        if not self._trouble:
+            self._ask_for_help_at = now + LASTING
+        elif now >= self._ask_for_help_at:
+            self._ask_for_help_at = math.inf
+            self._out.emit(Alert("needs_help", self._trouble))
 
     def watch_base(self, base: BaseReading) -> None:
         before, self._base = self._base or BaseReading(base.time, base.odometry, STILL), base

@@ -143,7 +143,7 @@ class Robot:
         parts.interlock.grant(twist)
         if practice and (parts.guard_reason or parts.interlock.halt):
             practice.blocked()
-        if chauffeur.goal and (trip := chauffeur.pilot.take_trip()):
+        if chauffeur.goal and (trip := chauffeur.take_trip()):
             if chauffeur.goal.job is not None:
                 parts.tuning.record(chauffeur.goal.job, trip)
             chauffeur.goal = None

@@ -1,5 +1,6 @@
 """Decides where the robot goes next. A load is never abandoned: it arrives, goes back, or the robot asks."""
 
+import math
 from typing import Any, NamedTuple, Protocol
 
 from placecell.daemon.events import Alert, Fault
@@ -148,13 +149,18 @@ class Dispatcher:
         now, job = self._out.now, self._ledger.in_hand
         if not lost:
             self._placed_at = now
+        lost_for_long = now - self._placed_at > PATIENCE_WHEN_LOST
+        plea = f"{lost} Drive it to a station and say `here`."
         if job is None:
             if free:
                 self._start_something()
+            elif lost_for_long and (self.goal or self._ledger.queue):
+                self._placed_at = math.inf  # Ask only once.
+                self._out.emit(Alert("needs_help", plea))
         elif job.state in WAITING:
             self._watch_wait(job)
-        elif job.state in DRIVING and now - self._placed_at > PATIENCE_WHEN_LOST:
-            self._hold_and_ask(job, f"{lost} Drive it to a station and say `here`.")
+        elif job.state in DRIVING and lost_for_long:
+            self._hold_and_ask(job, plea)
             self._lost_job = job.id
         elif free and job.id == self._lost_job:
             self._move(job, stage(job), "It has found itself. Going on.")

@@ -1,5 +1,6 @@
 import pytest
 
+from placecell.daemon.events import Alert
 from placecell.daemon.interlock import Interlock
 from placecell.daemon.outbox import Outbox
 from placecell.daemon.protocol import Refusal
@@ -71,3 +72,12 @@ def test_the_control_is_capped_and_lapses():
     assert bench.interlock.hand == Twist(0.4, -0.8)
     bench.out.now += 0.21
     assert bench.interlock.hand is None
+
+
+def test_a_device_that_stays_away_is_reported_to_the_owner_once():
+    bench = Bench()
+    for _ in range(100):
+        bench.out.now += 1
+        bench.interlock.watch_devices("The base does not answer.")
+    alerts = [effect for effect in bench.out.drain() if isinstance(effect, Alert)]
+    assert alerts == [Alert("needs_help", "The base does not answer.")]

@@ -166,3 +166,11 @@ def test_whatever_happens_no_load_is_dropped_and_the_goal_fits_the_job(seed):
         assert started == ([in_hand] if in_hand else [])
         assert all(job is in_hand for job in office.ledger.recent if job.carrying)
         assert (goal and goal.job) == (in_hand.id if in_hand and in_hand.state in DRIVING else None)
+
+
+def test_lost_with_a_job_waiting_it_asks_once():
+    office = Office()
+    office.dispatcher.send(Send(station="lab"))
+    for _ in range(3):
+        office.wait(31, lost="It is lost.")
+    assert (office.job.state, office.alerts()) == ("queued", ["needs_help"])

@@ -9,6 +9,7 @@ from placecell.drivers.ports import Grant
 from placecell.drivers.types import STILL
 from placecell.hil.trial import CALM, Trial
 from placecell.hil.world.plans import load_floor
+from placecell.maps.building import Building
 
 
 def refused(rig, command):
@@ -152,3 +153,19 @@ def test_a_station_named_in_teaching_is_saved_and_published_before_it_is_acknowl
     ].name == "dock"
     maps = [e.message for e in effects if isinstance(e, Publish) and isinstance(e.message, p.MapMessage)]
     assert maps[-1].stations[0].home
+
+
+def test_jobs_that_outlive_their_map_fail_and_a_new_map_can_be_taught(office):
+    rig = office.rig
+    office.deliver("home")
+    rig.ask(p.Stop())
+    orphan = office.send(list(office.stations)[1], source="home")
+    rig.restart(building=Building())
+    assert rig.wait_until(rig.devices_work, 20)
+    rig.ask(p.TeachStart())
+    rig.ask(p.StationAdd(name="dock"))
+    rig.ask(p.TeachFinish())
+    rig.resume()
+    job = office.send("dock")
+    assert rig.wait_until(lambda: rig.jobs[job].state == "done", 30)
+    assert (rig.jobs[orphan].state, rig.jobs[orphan].reason) == ("failed", "“home” is no longer on the map.")
