@@ -12,6 +12,8 @@ from placecell.maps.matching.matcher import Match, Target
 from placecell.maps.matching.surfaces import moved
 
 SLIDE = 0.8
+UNFIXED = 0.4
+"""The most that a view gets if it leaves a direction open, as a bare corridor does."""
 
 
 def evidence_for(match: Match, panorama: Floats, keys: list[Key], around: Surroundings) -> float:
@@ -39,6 +41,8 @@ def evidence_for(match: Match, panorama: Floats, keys: list[Key], around: Surrou
     # The added counts keep a small view from seeming sure.
     worst = float(((support + shape) / (offered + shape + 10)).min())
     fit = 0.6 * worst + 0.4 * verdict.explained / (points + 30)
+    if min(verdict.firmness) + shape.max() < 2:
+        fit = min(fit, UNFIXED)
     # A view all round is harder to match by chance, and takes in every chair that has been moved.
     return fit - (0.3 if all_round else 0.6) * conflict
 

@@ -34,6 +34,12 @@ class Verdict(NamedTuple):
     def share(self) -> float:
         return self.explained / max(self.points, 1)
 
+    @property
+    def firmness(self) -> list[float]:
+        """Each direction's support, less what noise on bare walls and chance among clutter would give."""
+        noise, pairs = 1.0 + 0.008 * self.explained, zip(self.support, self.offered, strict=True)
+        return [support - noise - 0.15 * (offered - support) for support, offered in pairs]
+
 
 def view_of(hits: Floats, reach: float) -> Floats:
     """A sweep's hits as an evenly spaced surface."""

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from placecell.drivers.types import Floats, Pose
+from placecell.drivers.types import Floats, Ints, Pose
 from placecell.maps.localising.judging import SPACING, within
 from placecell.maps.matching.matcher import Match, Target, conflict
 from placecell.maps.matching.sight import horizon_of, witness
@@ -13,6 +13,8 @@ from placecell.maps.matching.surfaces import merged, moved
 
 KEY_DISTANCE, KEY_TURN = 0.4, 0.4
 MOST_KEYS = 16
+LONGEST_STEP = 3.0
+"""Wheels that report more than this between two sweeps have been reset."""
 FEW_POINTS = 25
 """A person or two can make up a view as small as this, so it proves nothing."""
 
@@ -25,6 +27,7 @@ class Step(NamedTuple):
     motion: Pose
     link: Link
     wheels: Pose = Pose()
+    """The motion as the wheels had it."""
 
 
 class Key(NamedTuple):
@@ -38,7 +41,7 @@ class Trail:
         """In a frame of the trail's own, which drifts slowly."""
         self.metres = 0.0
         self.view: Floats = np.empty((0, 4))
-        self.keys: list[Key] = []
+        self._keys: list[Key] = []
         self._target = Target(self.view)
         self._overlap = 0.0
         self._last = Key(self.pose, self.view)
@@ -48,23 +51,23 @@ class Trail:
         """Take the next view, and the motion since the last one as the wheels have it."""
         before, self.view = self.pose, view
         self.pose = before.compose(wheels)
-        self.metres += math.hypot(wheels.x, wheels.y)
-        if len(view) < FEW_POINTS < len(self._last.view) / 3:
-            return Step(wheels, "blinded", wheels)
+        distance = math.hypot(wheels.x, wheels.y)
+        self.metres += distance
         link: Link = "wheels"
-        if min(len(view), len(self._last.view)) >= FEW_POINTS:
+        if distance > LONGEST_STEP:
+            link = "broken"
+        elif len(view) < FEW_POINTS < len(self._last.view) / 3:
+            return Step(wheels, "blinded", wheels)
+        elif min(len(view), len(self._last.view)) >= FEW_POINTS:
             link = self._match(view, before, wheels)
         self._last = Key(self.pose, view)
-        if link == "broken":
-            self.keys = []
-        if not self.keys or _is_far(self.pose.relative_to(self.keys[-1].pose)):
-            self._keep(self.keys[1 - MOST_KEYS :])
+        if link == "broken" or not self._keys:
+            self._keep([])
+        elif _is_far(self.pose.relative_to(self._keys[-1].pose)):
+            self._keep(self._keys)
         elif link == "wheels" or self._overlap < 0.7:
-            self._keep(
-                self.keys[:-1]
-                if self.keys[-1].pose.distance_to(self.pose) < 0.1
-                else self.keys[1 - MOST_KEYS :]
-            )
+            standing = self._keys[-1].pose.distance_to(self.pose) < 0.1
+            self._keep(self._keys[:-1] if standing else self._keys)
         return Step(self.pose.relative_to(before), link, wheels)
 
     def panorama(self, reach: float) -> Floats:
@@ -79,13 +82,13 @@ class Trail:
     def recent(self) -> list[Key]:
         """The keys and the latest view, with poses in the robot's frame."""
         keys = [
-            Key(key.pose.relative_to(self.pose), key.view) for key in self.keys if key.view is not self.view
+            Key(key.pose.relative_to(self.pose), key.view) for key in self._keys if key.view is not self.view
         ]
         return [*keys, Key(Pose(), self.view)]
 
     def _keep(self, earlier: list[Key]) -> None:
-        self.keys, self._overlap = [*earlier, self._last], 1.0
-        self._target = Target(np.concatenate([moved(key.view, *key.pose) for key in self.keys[-2:]]))
+        self._keys, self._overlap = [*earlier[1 - MOST_KEYS :], self._last], 1.0
+        self._target = Target(np.concatenate([moved(key.view, *key.pose) for key in self._keys[-2:]]))
 
     def _match(self, view: Floats, before: Pose, wheels: Pose) -> Link:
         """Correct `pose`, which is so far the wheels' word."""
@@ -118,11 +121,7 @@ class Trail:
         """Hiding part of a scene, or revealing more, is not enough: the views must see through each other."""
         motion = match.pose.relative_to(self._last.pose)
         both = conflict(view, self._last.view, motion), conflict(self._last.view, view, motion.inverse())
-        return (
-            (min(both) > 0.04 and sum(both) > 0.2)
-            or (match.overlap < 0.35 and sum(both) > 0.2)
-            or match.overlap < 0.1
-        )
+        return match.overlap < 0.1 or (sum(both) > 0.2 and (min(both) > 0.04 or match.overlap < 0.35))
 
 
 def _real_grip(match: Match, view: Floats) -> float:
@@ -137,7 +136,7 @@ def restrained(match: Match, guess: Pose, trust: float) -> Pose:
     return Pose(match.pose.x - excess * cos, match.pose.y - excess * sin, match.pose.theta)
 
 
-def sightings(keys: list[Key], surface: Floats, robot: Pose) -> Floats:
+def sightings(keys: list[Key], surface: Floats, robot: Pose) -> Ints:
     """For each point of a surface in which the robot stands at `robot`: views that saw it, and through it."""
     tally = np.zeros((len(surface), 2), np.int64)
     for key in keys:

@@ -1,0 +1,281 @@
+import math
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from placecell.drivers.types import Pose, Sweep, wrap
+from placecell.maps.archive import Sample
+from placecell.maps.building import Building
+from placecell.maps.docking import StationMatcher
+from placecell.maps.fitness import localises, working_bytes
+from placecell.maps.localiser import Localiser
+from placecell.maps.localising.anchors import BUDGET
+from placecell.maps.marks import Station
+from placecell.maps.matching.signatures import SECTOR, look_up, signature
+from placecell.maps.matching.surfaces import surface_of
+from placecell.maps.placing import build_places
+from placecell.maps.track import Track
+
+BEARINGS = np.linspace(-math.pi, math.pi, 720, endpoint=False)
+REACH = 5.6
+
+
+def outline(*corners):
+    points = [complex(*corner) for corner in corners]
+    return list(zip(points, [*points[1:], points[0]], strict=True))
+
+
+def box(x, y, width, depth):
+    return outline((x, y), (x + width, y), (x + width, y + depth), (x, y + depth))
+
+
+def room(x, y):
+    return box(x - 3, y - 2, 7, 5) + box(x + 2, y + 1.5, 1.2, 0.8) + box(x - 2.5, y - 1.6, 0.6, 1.0)
+
+
+def with_corridor(length):
+    """Two unlike rooms, joined along y = 0 by a bare corridor that starts at x = 3."""
+    end = 3 + length
+    south = [(-3, -2), (3, -2), (3, -1), (end, -1), (end, -3.5), (end + 5, -3.5)]
+    north = [(end + 5, 1.6), (end, 1.6), (end, 1), (3, 1), (3, 3), (-1, 3), (-3, 1.5)]
+    return outline(*south, *north) + box(0.5, 1.6, 1.2, 0.6) + box(end + 2, -2.6, 0.7, 1.1)
+
+
+class Robot:
+    """A noisy all-round laser among straight walls, on wheels that run 2% long and veer 1° a metre."""
+
+    def __init__(self, walls, pose=Pose()):
+        self.walls, self.pose, self.odometry, self.time = walls, pose, Pose(5, -3, 1), 0.0
+        self.random = np.random.default_rng(0)
+
+    def sweep(self):
+        starts, ends = np.array(self.walls).T - complex(*self.pose[:2])
+        rays = np.exp(1j * (BEARINGS + self.pose.theta))[:, None]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            across = (rays.conj() * (ends - starts)).imag
+            ranges, along = (
+                (starts.conj() * (ends - starts)).imag / across,
+                (starts.conj() * rays).imag / across,
+            )
+        ranges = np.where((ranges > 0) & (along >= 0) & (along <= 1), ranges, 99).min(axis=1)
+        ranges *= self.random.normal(1, 0.01, len(ranges))
+        hits = (ranges < REACH) & (self.random.random(len(ranges)) > 0.1)
+        points = np.column_stack([ranges * np.cos(BEARINGS), ranges * np.sin(BEARINGS)])[hits]
+        self.time += 0.1
+        return Sweep(
+            self.time, self.odometry, np.zeros((720, 2)), BEARINGS, (~hits).astype("u1"), points, REACH
+        )
+
+    def stand(self, localiser, sweeps=25):
+        return [localiser.update(self.sweep()) for _ in range(sweeps)]
+
+    def drive(self, localiser, metres, told=1.02):
+        """Each fix, with its error."""
+        results, step = [], math.copysign(0.08, metres)
+        for _ in range(round(metres / step)):
+            self.pose = self.pose.compose(Pose(step))
+            self.odometry = self.odometry.compose(Pose(told * step, 0, math.radians(step)))
+            fix = localiser.update(self.sweep())
+            results.append((fix, fix.pose.distance_to(self.pose)))
+        return results
+
+
+def taught(walls, *stretches):
+    """A map made at true poses, driving along y = 0 over each (from, to)."""
+    robot, poses, links, archive = Robot(walls), [], [], []
+    for start, end in stretches:
+        for index, x in enumerate(np.arange(start, end, 0.3).tolist()):
+            links += [(len(poses) - 1, len(poses))] * bool(index)
+            robot.pose = Pose(x)
+            points = robot.sweep().points
+            poses.append(robot.pose)
+            archive.append(Sample(surface_of(points), signature(points)))
+    count = len(poses)
+    track = Track(
+        np.array(poses), np.array(links), np.ones((count, 2)), np.zeros(count, int), np.ones(count, bool)
+    )
+    return Building(track, tuple(archive), build_places(track, tuple(archive), np.ones(count)))
+
+
+WALLS = with_corridor(30)
+FAR_ROOM = Pose(35, -0.5, 2.0)
+
+
+@pytest.fixture(scope="module")
+def building():
+    return taught(WALLS, (-1.5, 36.5))
+
+
+def tracking(building, robot):
+    localiser = Localiser(building)
+    localiser.adopt(robot.pose)
+    robot.stand(localiser, 3)
+    return localiser
+
+
+def states(fixes):
+    return {fix.state for fix in fixes}
+
+
+def never_wrong(results):
+    return all(error < 1 for fix, error in results if fix.state == "tracking")
+
+
+def test_a_signature_is_found_under_rotation():
+    points = [Robot(WALLS, pose).sweep().points for pose in (FAR_ROOM, Pose(), Pose(15), Pose(theta=2.0))]
+    *table, query = map(signature, points)
+    differences, headings = look_up(query, np.array(table))
+    assert differences.argmin() == 1
+    assert headings[1] == pytest.approx(2.0, abs=SECTOR)
+
+
+def test_places_are_connected_stretches_within_the_budget(building):
+    places = building.places
+    assert np.count_nonzero(np.diff(places.of_track)) == len(places.edges) == len(places) - 1
+    assert places.of_track[places.medoids].tolist() == list(range(len(places)))
+    assert 0 < np.diff(places.anchor_starts).min() <= np.diff(places.anchor_starts).max() <= BUDGET
+    assert localises(building)
+    assert not localises(replace(building, places=replace(places, anchor_points=2 * places.anchor_points)))
+
+
+def test_two_passes_that_the_track_does_not_join_are_not_one_place():
+    of_track = taught(room(0, 0), (-1, 1), (-1, 1)).places.of_track
+    assert not set(of_track[:7]) & set(of_track[7:])
+
+
+def test_attention_trades_memory_for_places_and_a_rollback_is_exact(building):
+    track, archive, usual = building.track, building.archive, building.places
+    fine = build_places(track, archive, np.where(track.poses[:, 0] > 30, 0.3, 1.0), usual)
+    assert len(fine) > len(usual)
+    assert working_bytes(replace(building, places=fine)) > working_bytes(building)
+    assert fine.medoids[:4].tolist() == usual.medoids[:4].tolist()
+    restored = build_places(track, archive, usual.attention, fine)
+    assert all(np.array_equal(array, vars(restored)[name]) for name, array in vars(usual).items())
+
+
+def test_ground_taught_again_has_no_place(building):
+    track = replace(building.track, current=building.track.poses[:, 0] > 10)
+    places = build_places(track, building.archive, building.places.attention)
+    assert np.array_equal(places.of_track >= 0, track.current)
+
+
+def test_an_empty_map_is_lost_whatever_it_is_told():
+    localiser = Localiser(Building())
+    localiser.hint(Pose())
+    localiser.adopt(Pose())
+    assert localiser.update(Robot(WALLS).sweep()).reason == "There is no map yet."
+
+
+@pytest.mark.parametrize("pose", [Pose(0.4, 0.5, -2.5), FAR_ROOM])
+def test_it_finds_itself_standing_without_the_archive(building, pose):
+    fix = Robot(WALLS, pose).stand(Localiser(replace(building, archive=())))[-1]
+    assert fix.state == "tracking"
+    assert fix.pose.distance_to(pose) < 0.03 and abs(wrap(fix.pose.theta - pose.theta)) < 0.01
+    assert fix.track_id == building.track.nearest(*fix.pose[:2])
+    assert fix.place == building.places.of_track[fix.track_id]
+
+
+def test_it_holds_through_a_bare_corridor_and_new_places(building):
+    robot = Robot(WALLS, Pose(-1))
+    localiser = tracking(building, robot)
+    results = robot.drive(localiser, 18)
+    coarse = build_places(building.track, building.archive, 2 * building.places.attention)
+    localiser.use(replace(building, places=coarse))
+    results += robot.drive(localiser, 18)
+    assert states(fix for fix, _ in results) == {"tracking"}
+    assert max(error for _, error in results) < 0.3 and results[-1][1] < 0.03
+    assert results[320][0].confidence < 0.8 * results[-1][0].confidence
+
+
+@pytest.mark.trial
+def test_it_owns_up_in_an_endless_bare_corridor_and_recovers_at_its_end():
+    walls = with_corridor(60)
+    robot = Robot(walls)
+    results = robot.drive(tracking(taught(walls, (0, 66)), robot), 65)
+    assert results[700][0].state == "unsure" and "too far" in results[700][0].reason
+    assert never_wrong(results) and results[-1][0].state == "tracking"
+
+
+def test_a_bare_corridor_neither_finds_it_nor_confirms_a_hint(building):
+    robot, localiser = Robot(WALLS, Pose(15)), Localiser(building)
+    localiser.hint(Pose(20))
+    assert "tracking" not in states(robot.stand(localiser, 50))
+    results = robot.drive(localiser, 20)
+    assert never_wrong(results) and results[-1][0].state == "tracking"
+
+
+def test_twin_rooms_leave_it_unsure_until_it_is_told():
+    walls = room(0, 0) + room(20, 0)
+    robot, localiser = Robot(walls, Pose(20, 0.3, 1)), Localiser(taught(walls, (-1, 2), (19, 22)))
+    fixes = robot.stand(localiser, 50)
+    assert "tracking" not in states(fixes) and "Several places" in fixes[-1].reason
+    localiser.hint(Pose(20.3, 0, 0.8))
+    fix = robot.stand(localiser)[-1]
+    assert fix.state == "tracking" and fix.pose.distance_to(robot.pose) < 0.03
+
+
+def test_scans_overrule_a_wrong_hint(building):
+    localiser = Localiser(building)
+    localiser.hint(Pose())
+    fixes = Robot(WALLS, FAR_ROOM).stand(localiser)
+    assert fixes[-1].state == "tracking"
+    assert never_wrong((fix, fix.pose.distance_to(FAR_ROOM)) for fix in fixes)
+
+
+@pytest.mark.parametrize("to", [FAR_ROOM, Pose(1.3), Pose(0, -0.4), Pose(theta=1.5)])
+def test_it_recovers_from_being_carried_or_pushed(building, to):
+    robot = Robot(WALLS)
+    localiser = tracking(building, robot)
+    robot.pose = to
+    fixes = robot.stand(localiser)
+    assert never_wrong((fix, fix.pose.distance_to(to)) for fix in fixes)
+    assert fixes[-1].state == "tracking" and fixes[-1].pose.distance_to(to) < 0.03
+
+
+def test_another_building_is_never_taken_for_this_one(building):
+    robot = Robot(box(-2, -1, 24, 2.4) + box(4, 1, 1, 0.4) + box(9, -1, 0.5, 0.4))
+    assert "tracking" not in states(fix for fix, _ in robot.drive(Localiser(building), 20))
+
+
+def test_off_the_maps_edge_it_is_not_fooled_by_a_look_alike():
+    def alcoves(x):
+        return box(x, 0.7, 0.6, 0.8) + box(x + 2, -1.5, 1, 0.7) + box(x + 4, 0.9, 0.4, 0.6)
+
+    walls = box(-20, -1.5, 80, 3) + alcoves(-2) + alcoves(24)
+    robot = Robot(walls)
+    results = robot.drive(tracking(taught(walls, (-1, 3)), robot), 30)
+    assert never_wrong(results) and results[-1][0].state != "tracking"
+
+
+def test_covered_lasers_stop_it_only_while_they_are_covered(building):
+    robot = Robot(WALLS, Pose(15))
+    localiser = tracking(building, robot)
+    assert localiser.update(replace(robot.sweep(), points=np.empty((0, 2)))).state == "unsure"
+    assert localiser.update(robot.sweep()).state == "tracking"
+
+
+def test_scans_overrule_wheels_that_run_backwards_or_are_reset(building):
+    robot = Robot(WALLS, Pose(1))
+    localiser = tracking(building, robot)
+    assert all(fix.state == "tracking" and error < 0.1 for fix, error in robot.drive(localiser, -2, told=-1))
+    robot.odometry = Pose(1e6, 1e6)
+    fix = robot.stand(localiser)[-1]
+    assert fix.state == "tracking" and fix.pose.distance_to(robot.pose) < 0.03
+
+
+def test_a_checkpoint_in_mid_search_goes_on_alike(building):
+    robot, localiser = Robot(WALLS), Localiser(building)
+    robot.stand(localiser, 2)
+    twin_robot, twin = pickle.loads(pickle.dumps((robot, localiser)))
+    assert robot.stand(localiser) == twin_robot.stand(twin)
+
+
+def test_docking_is_good_to_a_centimetre_with_furniture_moved():
+    matcher = StationMatcher(Station("lab", 0, Pose(), Robot(room(0, 0)).sweep().points))
+    robot = Robot(room(0, 0)[:8] + box(-2.3, -1.3, 0.6, 1.0), Pose(-0.3, 0.1, 0.2))
+    for _ in range(10):
+        found = matcher.locate(robot.sweep(), Pose(-0.22, 0.03, 0.16))
+        assert found.distance_to(robot.pose) < 0.01 and abs(found.theta - 0.2) < 0.005
+    assert matcher.locate(Robot(WALLS, Pose(15)).sweep(), Pose()) is None
