@@ -4,7 +4,8 @@ import numpy as np
 
 from placecell.drivers.types import Floats, Ints
 
-LADDER = np.array([0.25, 0.5, 1.0, 2.0, 3.0])
+LADDER = np.array([0.25, 0.5, 1.0, 2.0])
+"""At 3 the robot drives no faster, and is worse at finding itself when it is lost."""
 LEVELS = len(LADDER)
 _BETWEEN = np.sqrt(LADDER[:-1] * LADDER[1:])
 

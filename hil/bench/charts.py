@@ -40,11 +40,11 @@ def draw_learning(path: Path, curves: Curves, measures: Sequence[str], maps: Map
     for index, (title, building) in enumerate(maps.items(), 1):
         axes, track, places = below.add_subplot(1, len(maps), index), building.track, building.places
         axes.scatter(*wall_cells(building).T, s=0.5, color="0.6", linewidths=0)
-        dots = axes.scatter(*track.poses[:, :2].T, c=places.attention, s=14, norm=LogNorm(0.25, 3))
+        dots = axes.scatter(*track.poses[:, :2].T, c=places.attention, s=14, norm=LogNorm(0.25, 2))
         axes.scatter(*track.poses[places.medoids, :2].T, s=45, facecolors="none", edgecolors="black")
         for station in building.stations:
             axes.plot(*station.pose(track)[:2], "r+", markersize=12)
         axes.set(title=f"{title}: {len(places)} places (○), stations (+)", aspect="equal", xlabel="m")
     if maps:
-        below.colorbar(dots, label="attention ψ", ticks=[0.25, 0.5, 1, 2, 3], format="%g").minorticks_off()
+        below.colorbar(dots, label="attention ψ", ticks=[0.25, 0.5, 1, 2], format="%g").minorticks_off()
     figure.savefig(path)

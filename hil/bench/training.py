@@ -14,7 +14,7 @@ from placecell.maps.clustering.qtable import QTable
 
 FIRST_FLOOR = 1_000_000
 """Benchmarks and tests use generated floors below this."""
-STARTING_ATTENTIONS = (2.0, 1.0, 3.0, 0.5)
+STARTING_ATTENTIONS = (2.0, 1.0, 2.0, 0.5)
 DISCOUNT = 0.5
 SLOWEST_RATE = 0.01
 REPLAYS = 10

@@ -103,7 +103,7 @@ class Site:
 
 def test_clean_deliveries_coarsen_the_map_and_then_leave_it_alone():
     site = Site().deliver(40)
-    assert len(site.building.places) < 0.6 * len(ring().places)
+    assert len(site.building.places) < 0.7 * len(ring().places)
     assert "made coarser after clean passes" in site.notes[0] and "near stop" in site.notes[0]
     assert site.learner.updates > 100
     versions = len(site.notes)
