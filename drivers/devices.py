@@ -83,9 +83,9 @@ class Devices:
 
     def introductions(self) -> list[DeviceEvent]:
         """Events after which a fresh `Devices` can read the streams from any point. Their time is zero."""
-        said = {port: b"".join(laser.introductions.values()) for port, laser in self.lasers.drivers.items()}
+        said = {port: laser.said_so_far for port, laser in self.lasers.drivers.items()}
         events: list[DeviceEvent] = []
-        for port, data in (said | {"base": self._base.introduction}).items():
+        for port, data in (said | {"base": self._base.said_so_far}).items():
             events += [Opened(0.0, port), Received(0.0, port, data)] if data else []
         return events + ([Opened(0.0, "gamepad")] if self._gamepad else [])
 

@@ -21,13 +21,15 @@ def run(*, config: Config = None) -> None:
     settings = load_settings(config)
     # Our matrices are tiny, and OpenBLAS's idle threads spin. This must be said before numpy is imported.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.disable()  # The imports make much that lives for ever, and little garbage.
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)  # The imports make much that lives for ever, and little garbage.
     _import_structlog_alone()
     from placecell.daemon.shell.daemon import serve
     from placecell.daemon.shell.journal import logging_to_stderr
 
+    gc.collect(1)
     gc.freeze()  # A full collection would otherwise walk all of numba, in the middle of some tick.
-    gc.enable()
+    gc.set_threshold(*usual)
     with logging_to_stderr():
         serve(settings)
 

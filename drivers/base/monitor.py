@@ -52,6 +52,11 @@ class BaseMonitor:
         self._period = 0.1
         self._counts, self._at_zero = (0, 0), True
 
+    @property
+    def said_so_far(self) -> bytes:
+        """What a fresh monitor must hear to carry on from here, with any packet that is only half in."""
+        return self.introduction + self._decoder.pending
+
     def opened(self) -> None:
         self._start_over("does not answer: check its power and its cable")
 

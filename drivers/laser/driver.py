@@ -40,6 +40,11 @@ class LaserDriver:
         self._deadline = math.inf
         self._forget()
 
+    @property
+    def said_so_far(self) -> bytes:
+        """What a fresh driver must hear to carry on from here, with any reply that is only half in."""
+        return b"".join([*self.introductions.values(), self._decoder.pending])
+
     def opened(self, now: float) -> list[PortAction]:
         self._attempts = 0
         self.trouble = "is starting"
