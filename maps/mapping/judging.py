@@ -68,24 +68,19 @@ def find_loop(network: Network, older: int, covariance: Floats) -> Loop | None:
         information, weight, needed = open_along(information, fit.weak_direction), 0.0, 0.0
     else:
         weight = min(fit.grip / 6, 1.0) * min((fit.overlap - 3 * best.conflict) / 0.5, 1.5)
-        shift = fit.pose.distance_to(network.pose(-1))
-        needed = (
-            0.0
-            if radius_of(covariance) < (2 * SURE if shift < SURE * 0.75 else SURE)
-            else min(0.5 + shift, 2.0) + best.surprise / 4 + slipped
-        )
+        needed = _evidence_needed(fit.pose.distance_to(network.pose(-1)), best.surprise, covariance) + slipped
     information, back = floored(information), -network.poses[best.older, 2]
     left_over = np.linalg.inv(information + np.linalg.inv(covariance))
     step = fit.pose.relative_to(network.pose(best.older))
-    return Loop(
-        best.older,
-        len(network.poses) - 1,
-        step,
-        carried(information, back),
-        carried(left_over, back),
-        weight,
-        needed,
-    )
+    information, left_over = carried(information, back), carried(left_over, back)
+    return Loop(best.older, len(network.poses) - 1, step, information, left_over, weight, needed)
+
+
+def _evidence_needed(shift: float, surprise: float, covariance: Floats) -> float:
+    """None for a small correction under little doubt. Otherwise more, the more it would change."""
+    if radius_of(covariance) < (2 * SURE if shift < 0.75 * SURE else SURE):
+        return 0.0
+    return min(0.5 + shift, 2.0) + surprise / 4
 
 
 def _same_corridor(fit: Match, rivals: list[Pose], covariance: Floats) -> bool:
@@ -150,6 +145,5 @@ def _seen_through(observers: list[tuple[Stretch, Pose]], surface: Floats, every:
     for stretch, pose in observers:
         for sample, offset in zip(stretch.samples[::every], stretch.offsets[::every].tolist(), strict=True):
             witness(horizon_of(sample.surface), surface, *pose.compose(Pose(*offset)).inverse(), tally)
-    return int(np.count_nonzero(tally[:, 1] > tally[:, 0])) / max(
-        int(np.count_nonzero(tally[:, 0] + tally[:, 1])), 2 * _FEWEST_POINTS
-    )
+    seen, through = tally.T
+    return float((through > seen).sum() / max((seen + through > 0).sum(), 2 * _FEWEST_POINTS))

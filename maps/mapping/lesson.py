@@ -18,6 +18,7 @@ from placecell.maps.track import Track
 _STEP_FLOOR = np.diag([0.004, 0.004, 0.0012]) ** 2
 _PER_DOUBT = np.diag([0.5, 0.5, 0.1]) ** 2
 _PER_TURN = np.diag([0.02, 0.02, 0.015]) ** 2
+"""A step's least covariance, and what a metre of `View.doubt` and a radian of turning add to it."""
 _START = np.diag([0.15, 0.15, 0.04]) ** 2
 """The covariance of the tracked pose at which a further go begins."""
 _TAUGHT = np.diag([0.015, 0.015, 0.003]) ** 2
@@ -42,16 +43,13 @@ class Lesson:
             end = start + 1 + int(apart(poses[1:], poses[:-1]).cumsum().searchsorted(LONGEST_STRETCH))
             samples = tuple(view.sample for view in self.views[start:end])
             stretch = Stretch.of(range(first_id + start, first_id + end), poses[: len(samples)], samples)
-            network, start = (
-                close_loops(self._extended(network, stretch), last and end == len(self.views)),
-                end,
-            )
+            network = close_loops(self._extended(network, stretch), last and end == len(self.views))
+            start = end
         return network
 
     def poses(self) -> Floats:
         """Every track id's pose as the network has it. What it does not hold rides on what it does."""
-        track, held = self.before.track, self.network.held
-        poses = np.concatenate([track.poses, np.reshape([view.pose for view in self.views], (-1, 3))])
+        track, held, poses = self.before.track, self.network.held, self._unrelaxed_poses()
         if not len(held):
             return poses
         placed = self.network.sample_poses()
@@ -83,8 +81,7 @@ class Lesson:
 
     def edges(self) -> Edges:
         """What is known of each of `links`."""
-        track, links = self.before.track, self.links()
-        poses = np.concatenate([track.poses, np.reshape([view.pose for view in self.views], (-1, 3))])
+        track, links, poses = self.before.track, self.links(), self._unrelaxed_poses()
         earlier = np.tile(np.linalg.inv(_TAUGHT), (len(track.links), 1, 1))
         entering = [np.linalg.inv(_START)[None]] if len(track) and self.views else []
         information = np.concatenate([earlier, *entering, _step_information(self.views)])
@@ -107,6 +104,11 @@ class Lesson:
         track, archive = self.track(), self.before.archive + tuple(view.sample for view in self.views)
         return Building(track, archive, build_places(track, archive, self.attentions(), previous))
 
+    def _unrelaxed_poses(self) -> Floats:
+        return np.concatenate(
+            [self.before.track.poses, np.reshape([view.pose for view in self.views], (-1, 3))]
+        )
+
     def _extended(self, network: Network, stretch: Stretch) -> Network:
         first_id = len(self.before.track)
         if not network.stretches:
@@ -114,22 +116,15 @@ class Lesson:
         entering = stretch.ids.start == first_id
         start = first_id if entering else network.stretches[-1].key
         views = self.views[start - first_id : stretch.key - first_id + 1]
-        chain, covariances = (
-            np.array([view.pose for view in views]),
-            np.linalg.inv(_step_information(views)).astype(np.float64),
-        )
-        host = len(network.stretches) - 1
+        chain, host = np.array([view.pose for view in views]), len(network.stretches) - 1
+        covariances = np.linalg.inv(_step_information(views)).astype(np.float64)
         if entering:
             host = int(network.owners[np.searchsorted(network.held, self.entrance())])
-            chain, covariances = (
-                np.concatenate([network.poses[[host]], chain]),
-                np.concatenate([[_START], covariances]),
-            )
+            chain = np.concatenate([network.poses[[host]], chain])
+            covariances = np.concatenate([[_START], covariances])
         chain = relative(chain, chain[0])
-        step, covariance = (
-            chain[-1],
-            carried(covariances, chain[:-1, 2], chain[-1, :2] - chain[1:, :2]).sum(axis=0),
-        )
+        step = chain[-1]
+        covariance = carried(covariances, chain[:-1, 2], step[:2] - chain[1:, :2]).sum(axis=0)
         edge = Edges(np.array([[host, len(network.stretches)]]), step[None], np.linalg.inv(covariance)[None])
         return replace(
             network,
