@@ -52,7 +52,8 @@ def _links(driven: Ints, fits: Edges, poses: Floats, clearance: Floats, first_id
     """Those driven, and the matched pairs that stand on the same ground with nothing between them."""
 
     def close(ends: Ints) -> Bools:
-        return apart(*poses[ends.T]) < np.minimum(LINK_DISTANCE, clearance.min(axis=1)[ends].sum(axis=1))
+        room: Floats = np.minimum(LINK_DISTANCE, clearance.min(axis=1)[ends].sum(axis=1))
+        return apart(*poses[ends.T]) < room
 
     junctions = fits.ends[close(fits.ends) & (fits.costs(poses) < MOST_COST)]
     if (junctions[:, 0] < first_id).any():  # The way in to this go was assumed, not driven.
