@@ -77,7 +77,9 @@ class Tracker:
         latest = verdict.firmness
         self._firmness = [mean + (now - mean) / 4 for mean, now in zip(self._firmness, latest, strict=True)]
         firmness = list(map(min, self._firmness, latest))
-        pose = restrained(match, self.pose, _gain(spread, min(firmness)))
+        pose = restrained(
+            match, self.pose, _gain(spread, min(firmness)), _most_pull(spread, min(firmness), step)
+        )
 
         slipped = bool(self.doubt) and step.link == "broken"
         self._since_look += 1
@@ -113,6 +115,13 @@ class Tracker:
 
 def _gain(spread: float, firmness: float) -> float:
     return firmness / (firmness + (POINT_ERROR / spread) ** 2) if firmness > 0 else 0.0
+
+
+def _most_pull(spread: float, firmness: float, step: Step) -> float:
+    """A ragged wall can fit best in the wrong spot, so a few points may undo drift but no more than that."""
+    return (
+        math.hypot(step.motion.x, step.motion.y) * (0.01 + 0.2 * spread) + 0.002 * max(firmness - 4, 0) ** 2
+    )
 
 
 def _narrowed(spread: float, firmness: float) -> float:

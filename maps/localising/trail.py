@@ -13,6 +13,8 @@ from placecell.maps.matching.surfaces import merged, moved
 
 KEY_DISTANCE, KEY_TURN = 0.4, 0.4
 MOST_KEYS = 16
+FIRM_GRIP = 8.0
+"""With this many points to fix the worst direction, scans and wheels are believed alike."""
 LONGEST_STEP = 3.0
 """Wheels that report more than this between two sweeps have been reset."""
 FEW_POINTS = 25
@@ -96,11 +98,11 @@ class Trail:
         slack, turn_slack = 0.02 + 0.2 * distance, 0.02 + 0.2 * (turn + distance)
         guess, usual = self.pose, self._overlap
         match = self._target.align(view, guess, slack, turn_slack)
-        if distance > 0.02 and match.overlap < usual - 0.03:
+        if distance > 0.02 and match.overlap < usual - 0.06:
             # Some bases report reversing as driving forward.
             backwards = before.compose(Pose(-wheels.x, -wheels.y, wheels.theta))
             other = self._target.align(view, backwards, slack, turn_slack)
-            if (other.overlap - match.overlap) * len(view) >= 4 and _real_grip(other, view) > 0:
+            if other.overlap > match.overlap + 0.03 + 4 / len(view) and _real_grip(other, view) > 2:
                 match, guess = other, backwards
         if match.overlap < min(usual - 0.25, 0.6):
             for other in self._target.search(view, guess, 0.4 + distance, 0.5 + turn, 1):
@@ -114,7 +116,8 @@ class Trail:
             return "broken"
         if match.overlap * len(view) < FEW_POINTS / 2:
             return "wheels"
-        self.pose = restrained(match, guess, min(max(_real_grip(match, view) / 4, 0.0), 1.0))
+        grip = max(_real_grip(match, view), 0.0)
+        self.pose = restrained(match, guess, grip**2 / (grip**2 + FIRM_GRIP**2))
         return "scans"
 
     def _contradicts(self, view: Floats, match: Match) -> bool:
@@ -129,10 +132,11 @@ def _real_grip(match: Match, view: Floats) -> float:
     return match.grip - 1.0 - 0.03 * len(view)
 
 
-def restrained(match: Match, guess: Pose, trust: float) -> Pose:
-    """The match's pose, with only a share of its correction in the direction that it fixes worst."""
+def restrained(match: Match, guess: Pose, trust: float, most: float = math.inf) -> Pose:
+    """The match's pose, but in the direction that it fixes worst only a capped share of the way."""
     cos, sin = math.cos(match.weak_direction), math.sin(match.weak_direction)
-    excess = (1 - trust) * (cos * (match.pose.x - guess.x) + sin * (match.pose.y - guess.y))
+    along = cos * (match.pose.x - guess.x) + sin * (match.pose.y - guess.y)
+    excess = along - min(max(trust * along, -most), most)
     return Pose(match.pose.x - excess * cos, match.pose.y - excess * sin, match.pose.theta)
 
 
