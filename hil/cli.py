@@ -1,5 +1,7 @@
 """The commands `demo` and `rig`. Each loads its own work, so that `--help` stays quick."""
 
+import sys
+
 from cyclopts import App
 
 from placecell.hil.commands.demo import demo
@@ -15,4 +17,6 @@ for path, summary in {
     "commands.scenario:run": "Run a scenario, and check its expectations.",
     "commands.decode:decode": "Print a capture of a device's bytes as JSON lines.",
 }.items():
-    rig.command(f"placecell.hil.{path}", name=path.partition(":")[2], help=summary)
+    name = path.partition(":")[2]
+    # The list's one line would replace the command's own help, examples and all.
+    rig.command(f"placecell.hil.{path}", name=name, help=None if name in sys.argv else summary)

@@ -27,6 +27,11 @@ def turn_towards(pose: Pose, twist: Twist, heading: float) -> Twist | None:
     return Twist(0.0, math.copysign(min(TURN_RATE, max(0.06, 1.2 * abs(error))), error))
 
 
+def _apart(pose: Pose, other: Pose) -> float:
+    """Heading counts too, since a tight bend is all turning and hardly any way."""
+    return math.hypot(pose.x - other.x, pose.y - other.y, 0.15 * wrap(pose.theta - other.theta))
+
+
 class Hand:
     """Steers along one leg of a tour."""
 
@@ -61,7 +66,7 @@ class Hand:
         ahead = twist.speed * ANTICIPATION
         pose = pose.compose(Pose(ahead, ahead * turn / 2, turn))
         window = range(max(0, self.index - 3), min(len(self._poses), self.index + 5))
-        self.index = min(window, key=lambda index: pose.distance_to(self._poses[index]))
+        self.index = min(window, key=lambda index: _apart(pose, self._poses[index]))
         if self.index >= len(self._poses) - 2 and not backwards:
             return None
         error = pose.relative_to(self._poses[self.index])

@@ -15,6 +15,7 @@ SECONDS_BETWEEN_PAUSES = 90.0
 PAUSE_SECONDS = (1.0, 5.0)
 PATIENCE = 8.0
 """Held for this long, the teacher backs off and tries again."""
+FIDGETING = 1.2
 BACKING_SECONDS = 3.0
 LONGEST_STRUGGLE = 120.0
 COURTESY = 0.35
@@ -54,18 +55,22 @@ class Teacher:
     def follow(self, leg: Floats) -> None:
         rig, body, hand = self._rig, self._body, Hand(leg, self._rig.world.scene, self._random)
         self.face(hand.heading)
-        farthest, gained_at, backed_at = 0, rig.now, rig.now
+        farthest, gained_at, moved_at = 0, rig.now, rig.now
         while twist := hand.steer(body.pose, body.twist):
-            self._hold(twist, gained_at)
+            # When the guard refuses a curve, a person tries going straight, and then only turning.
+            tries = (twist, Twist(twist.speed), Twist(0.0, twist.turn_rate))
+            self._hold(tries[int((rig.now - moved_at) / FIDGETING) % len(tries)], gained_at)
             if hand.index > farthest:
                 farthest, gained_at = hand.index, rig.now
-            if rig.now - max(gained_at, backed_at) > PATIENCE:
+            if abs(body.twist.speed) > 0.02 or abs(body.twist.turn_rate) > 0.05:
+                moved_at = rig.now
+            if rig.now - moved_at > PATIENCE:
                 for _ in range(round(BACKING_SECONDS / TICK)):
                     self._hold(hand.steer(body.pose, body.twist, backwards=True) or STILL, gained_at)
-                backed_at = rig.now
+                moved_at = rig.now
             elif hand.at_ease and self._random.random() < TICK / SECONDS_BETWEEN_PAUSES:
                 rig.wait(self._random.uniform(*PAUSE_SECONDS))
-                gained_at = rig.now
+                gained_at = moved_at = rig.now
         while body.twist != STILL:
             self._hold(STILL, gained_at)
 

@@ -79,7 +79,7 @@ def trial(
         "floor": run.world.floor.name,
         "seed": seed,
         "stations": len(run.stations),
-        "places": len(run.rig.robot.building.places),
+        "places": len(run.lesson.building.places),
         "teaching_seconds": round(taught_at, 1),
         **summarise(run.deliveries),
         "contacts": len(run.world.body.contacts),

@@ -135,6 +135,21 @@ def test_a_hung_or_killed_daemon_leaves_the_wheels_stopped(trial, blow):
     assert trial.world.body.twist == STILL and not trial.rig.health.armed
 
 
+@pytest.mark.parametrize(
+    "incident",
+    [
+        incidents.StepOut(1.0),
+        incidents.ShutDoor(7.0, 1.9),
+        incidents.Put("low_box", 2.5, 3.0),
+    ],
+    ids=named,
+)
+def test_what_a_scenario_puts_in_the_way_stops_it_short(trial, incident):
+    incident.strike(trial.rig.hardware)
+    assert stands_within(trial, 12) and not trial.world.body.contacts
+    assert trial.world.body.pose.x < 7
+
+
 @pytest.mark.trial
 def test_a_job_outlives_every_fault_in_turn(trial):
     rig, here = trial.rig, "home"

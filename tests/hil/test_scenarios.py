@@ -8,7 +8,7 @@ from placecell.daemon.interlock import Interlock
 from placecell.daemon.shell.shelf import Shelf
 from placecell.drivers.errors import PlacecellError
 from placecell.hil.fixture import RigFixture
-from placecell.hil.incidents import Unplug
+from placecell.hil.incidents import Event, Incident, Unplug
 from placecell.hil.scenarios import play, read_scenario
 
 
@@ -77,6 +77,12 @@ def test_each_unmet_expectation_is_named(office, tmp_path):
 def test_a_mistake_in_a_scenario_is_named(tmp_path, text, words):
     with pytest.raises(PlacecellError, match=words):
         read_scenario(written(tmp_path, text))
+
+
+def test_the_manual_lists_every_event(request):
+    manual = (request.config.rootpath / "docs/rig.md").read_text()
+    kinds = {*Event.__subclasses__(), *Incident.__subclasses__()} - {Incident}
+    assert [kind for kind in kinds if f"`{kind.__struct_config__.tag}`" not in manual] == []
 
 
 @pytest.mark.trial
