@@ -17,7 +17,9 @@ from placecell.hil.world.plans import load_floor
 from placecell.maps.building import Building
 from placecell.maps.localiser import Localiser
 from placecell.maps.mapping.offline import map_drive
+from placecell.maps.placing import build_places
 from placecell.maps.poses import apart, compose, relative
+from placecell.maps.track import Track
 
 Figures = dict[str, float]
 
@@ -31,6 +33,7 @@ WRONG = 1.0
 STARTS, STARTS_OUTSIDE, CARRIES = 50, 25, 25
 FINDING_METRES, FOLLOWING_METRES = 5.0, 8.0
 STANDING_SECONDS = 10.0
+NO_SHIFT = Pose()
 
 
 class LoggedDrive:
@@ -62,7 +65,7 @@ class LoggedDrive:
     def ahead(self, start: int, metres: float) -> range:
         return range(start, int(np.searchsorted(self.metres, self.metres[start] + metres)))
 
-    def follow(self, localiser: Localiser, scans: range, shift: Pose = Pose()) -> tuple[Floats, Floats]:
+    def follow(self, localiser: Localiser, scans: range, shift: Pose = NO_SHIFT) -> tuple[Floats, Floats]:
         """Each scan's error, NaN unless tracking, and its CPU milliseconds. `shift` moves the odometry."""
         errors, costs = np.full(len(scans), np.nan), np.empty(len(scans))
         for row, scan in enumerate(scans):
@@ -125,6 +128,36 @@ def _carries(drive: LoggedDrive) -> Iterator[tuple[float, Floats]]:
         yield drive.metres_to_track(scans, errors), errors
 
 
+def at_scale(drive: LoggedDrive, copies: int) -> Figures:
+    """The costs in a map that holds the taught building several times over, side by side."""
+    one, shifts = drive.building.track, np.arange(copies)[:, None, None]
+    track = Track(
+        (one.poses + shifts * (100.0, 0, 0)).reshape(-1, 3),
+        (one.links + shifts * len(one)).reshape(-1, 2),
+        np.tile(one.clearance, (copies, 1)),
+        np.tile(one.silent, copies),
+        np.tile(one.current, copies),
+    )
+    archive, attention = drive.building.archive * copies, np.ones(len(track))
+    start = time.thread_time()
+    building = Building(track, archive, build_places(track, archive, attention))
+    built = time.thread_time()
+    attention[:30] = 0.5
+    build_places(track, archive, attention, building.places)
+    rebuilt = time.thread_time()
+    localiser, scans = Localiser(building), range(1000, 3000)
+    localiser.adopt(Pose(*drive.expected[scans[0]].tolist()))
+    _, tracking_costs = drive.follow(localiser, scans)
+    _, searching_costs = drive.follow(Localiser(building), scans[:300])
+    return {
+        "places": len(building.places),
+        "ms_to_build_places": 1000 * (built - start),
+        "ms_to_change_attention": 1000 * (rebuilt - built),
+        "tracking_ms_a_scan": float(tracking_costs.mean()),
+        "longest_update_ms": float(max(tracking_costs.max(), searching_costs.max())),
+    }
+
+
 def standing(trial: Trial, turns: Sequence[float] = (0.0, 2.0, 4.0)) -> Figures:
     """Carry a taught robot to each station, turned each way, and let it stand there knowing nothing."""
     rig, building = trial.rig, trial.lesson.building
@@ -157,32 +190,34 @@ def localising(*, data: Path | None = None, seed: int = 0, json: Json = False) -
         Picks the rig's stations, furniture and people.
     """
     folder = data_folder(data)
-    logs = on_logs(folder)
-    floors = {
-        name: standing(Trial(load_floor(folder / "floors" / f"{name}.yaml"), seed).teach())
-        for name in progress(FLOORS, "Floors", len(FLOORS))
+    intel = logged_drive(folder, "intel")
+    tables = {
+        "logs": on_logs(folder),
+        "scale": {f"intel x {copies}": at_scale(intel, copies) for copies in (1, 10)},
+        "floors": {
+            name: standing(Trial(load_floor(folder / "floors" / f"{name}.yaml"), seed).teach())
+            for name in progress(FLOORS, "Floors", len(FLOORS))
+        },
     }
     if json:
-        print_json({"logs": logs, "floors": floors})
-    else:
-        print_figures(logs)
+        print_json(tables)
+        return
+    for table in tables.values():
+        print_figures(table)
         print()
-        print_figures(floors)
+
+
+def logged_drive(folder: Path, name: str) -> LoggedDrive:
+    log = folder / "logs" / name
+    reference = np.loadtxt(log / f"{name}-reference.csv", delimiter=",", skiprows=1)
+    return LoggedDrive(list(read_sweeps(log / f"{name}.clf.bz2")), reference)
 
 
 def on_logs(folder: Path) -> dict[str, Figures]:
     """Each log in the map of its own first part, and in the next log's."""
-    drives = [
-        LoggedDrive(
-            list(read_sweeps(folder / "logs" / name / f"{name}.clf.bz2")),
-            np.loadtxt(folder / "logs" / name / f"{name}-reference.csv", delimiter=",", skiprows=1),
-        )
-        for name in LOGS
-    ]
-    cases = zip(LOGS, drives, [*drives[1:], drives[0]], strict=True)
-    return {
-        name: on_log(drive, other.building) for name, drive, other in progress(cases, "Localising", len(LOGS))
-    }
+    drives = [logged_drive(folder, name) for name in LOGS]
+    cases = progress(zip(LOGS, drives, [*drives[1:], drives[0]], strict=True), "Localising", len(LOGS))
+    return {name: on_log(drive, other.building) for name, drive, other in cases}
 
 
 def print_figures(columns: dict[str, Figures]) -> None:

@@ -10,7 +10,7 @@ EFFORT_A_SWEEP = 6
 KEPT_GUESSES = 4
 WEIGH_AFTER = 0.3
 SEARCH_AFTER = 1.5
-"""Metres of motion, with a radian counted as half of one, until the guesses or the whole map are tried again."""
+"""Metres of motion until the guesses, or the whole map, are tried again. A radian counts as half."""
 AGAIN_AFTER_SECONDS = (3.0, 30.0)
 """While it stands, only passers-by can change the answer, so the wait doubles from the first to the last."""
 
@@ -35,7 +35,7 @@ class Finder:
     def __init__(
         self, track: Track, places: Places, trail: Trail, hint: Pose | None = None, reckoned: bool = False
     ) -> None:
-        """The `hint` is where the robot may be now. It is `reckoned` if scans lead there from a known pose."""
+        """The `hint` is where the robot may be now; `reckoned` if scans lead there from a known pose."""
         self._track, self._places, self._trail = track, places, trail
         self._hint = hint and hint.compose(trail.pose.inverse())
         self._reckoned_from = trail.metres if reckoned else None

@@ -54,7 +54,9 @@ class Search:
         voters = merged(within(self._panorama, 7.0), 0.35)[0]
         self._voters = np.ascontiguousarray(voters[:: len(voters) // MOST_VOTERS + 1])
         self._facings = _facings_of(self._panorama)
-        differences, _ = look_up(signature(self._panorama), places.signatures * SIGNATURE_UNIT)
+        differences, _ = look_up(
+            signature(self._panorama), places.signatures.astype(np.float64) * SIGNATURE_UNIT
+        )
         self._order = np.where(track.current, differences[places.of_track], np.inf)
         self._positions = np.ascontiguousarray(track.poses[:, :2].T)
         self._windows_left = MOST_WINDOWS if whole and len(self._panorama) >= FEW_POINTS else 0

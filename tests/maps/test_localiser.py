@@ -20,6 +20,7 @@ from placecell.maps.track import Track
 
 BEARINGS = np.linspace(-math.pi, math.pi, 720, endpoint=False)
 REACH = 5.6
+ORIGIN = Pose()
 
 
 def outline(*corners):
@@ -46,7 +47,7 @@ def with_corridor(length):
 class Robot:
     """A noisy all-round laser among straight walls, on wheels that run 2% long and veer 1° a metre."""
 
-    def __init__(self, walls, pose=Pose()):
+    def __init__(self, walls, pose=ORIGIN):
         self.walls, self.pose, self.odometry, self.time = walls, pose, Pose(5, -3, 1), 0.0
         self.random = np.random.default_rng(0)
 
