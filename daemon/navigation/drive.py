@@ -141,7 +141,9 @@ class Drive:
             self._fail(f"The way to {station} is blocked {where}, and it found no other.", blocked=True)
         elif self._waited > WAIT and self._track_id is not None:
             self._waited = 0.0
-            terrain.close(scene.now, route.path[at])
+            terrain.close(
+                scene.now, route.path[at], scene.map_origin.inverse().transform(scene.obstacles[:, :2])
+            )
             other = terrain.route(scene.now, self._track_id, self._dock.station)
             if other and other.open:
                 self._follow(other, scene, terrain, vehicle)

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from placecell.daemon.navigation.ground import Ground, effort, spare_width
 from placecell.daemon.navigation.zones import Zones
@@ -13,7 +14,7 @@ from placecell.maps.routes import Route, Router
 
 CLOSURE = 180.0
 """Seconds for which routes avoid a way that was found shut."""
-_CLOSURE_RADIUS = 0.55
+_CLOSURE_RADIUS, _IN_VIEW, _COVERED = 0.55, 3.0, 0.26
 
 
 class Terrain:
@@ -48,10 +49,14 @@ class Terrain:
         self._closed_until = {pose: until for pose, until in self._closed_until.items() if until > now}
         return self.router.route(self.building, start, station, self._closed_until)
 
-    def close(self, now: float, where: Floats) -> None:
-        """Every pass through a shut door is shut."""
-        near = np.hypot(*(self.building.track.poses[:, :2] - where).T) < _CLOSURE_RADIUS
-        self._closed_until |= dict.fromkeys(np.flatnonzero(near).tolist(), now + CLOSURE)
+    def close(self, now: float, where: Floats, obstacles: Floats) -> None:
+        """Shut every pass at `where`, and the nearby ones that an obstacle is seen to stand on."""
+        positions = self.building.track.poses[:, :2]
+        distances = np.hypot(*(positions - where).T)
+        near = np.flatnonzero(distances < _IN_VIEW)
+        covered = cdist(positions[near], obstacles).min(axis=1, initial=np.inf) < _COVERED
+        shut = near[covered | (distances[near] < _CLOSURE_RADIUS)]
+        self._closed_until |= dict.fromkeys(shut.tolist(), now + CLOSURE)
 
     def reopen(self, track_id: int) -> None:
         """The robot has just driven there."""
