@@ -1,5 +1,6 @@
 """Two drives of a real URG-04LX on the Mines ParisTech rover, as bytes into the running daemon."""
 
+import itertools
 import json
 import math
 import time
@@ -146,7 +147,8 @@ def overlap(points, others):
             tree.query(np.column_stack([points.real, points.imag]), distance_upper_bound=0.05)[0] < 1
         )
 
-    return max(fitted(points + shift) for shift in np.arange(-2, 2.1, 0.5))
+    starts = itertools.product(np.arange(-2, 2.1, 0.5), (-0.15, 0, 0.15))
+    return max(fitted(points * np.exp(1j * turn) + shift) for shift, turn in starts)
 
 
 def test_both_runs_give_single_walls_that_agree(shared, tmp_path):
