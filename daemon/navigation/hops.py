@@ -47,6 +47,8 @@ class HopDrive:
         self._target = Pose()
         self._hops = self._most_hops = 0
         self._stood = 0.0
+        self._away = -1.0
+        """Forwards or backwards: away from whatever stops it turning."""
 
     def replan(self) -> None:
         self._map, self._phase = None, "look"
@@ -63,11 +65,12 @@ class HopDrive:
             self._look(scene, terrain)
         aim = self._target.relative_to(scene.pose)
         if self._phase == "back" and self._stood < _STUCK + _BACKING:
-            return Twist(-BACKING_SPEED, 0.0)
+            return Twist(self._away * BACKING_SPEED, 0.0)
         if self._phase == "back" or (self._phase == "drive" and (aim.x < _THERE or self._stood > _STUCK)):
             self._phase = "look"
         elif self._phase == "turn" and self._stood > _STUCK:
-            self._phase = "back"
+            nearest = min(scene.sweep.points.tolist(), key=lambda hit: math.hypot(*hit), default=(1.0, 0.0))
+            self._phase, self._away = "back", -math.copysign(1.0, nearest[0])
         elif self._phase == "turn" and abs(aim.theta) < _FACING:
             self._phase, self._stood = "drive", 0.0
         if self._phase in ("look", "back"):
