@@ -16,7 +16,7 @@ def test_deliveries_change_the_map_and_the_owner_can_take_it_back(office):
     assert all(delivery.arrived and not delivery.contacts for delivery in office.run(4))
     office.rig.wait(2.0)
     learned, updates = office.rig.robot.building, office.rig.robot.parts.tuning.learner.updates
-    assert updates and len(learned.places) < len(taught.places)
+    assert updates and np.median(learned.places.attention) == 2
     assert "made coarser after clean passes" in learned.history[1].note
     assert learned.stations == taught.stations
 
