@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import tomlkit
 
 from placecell.daemon import protocol
 from placecell.daemon.events import Asked
@@ -65,7 +66,7 @@ def restage(source: Path, path: Path) -> list[Path]:
     write_ros_map(floor, building, CELL)
     write_map(own_map, building)
     with replacing(path) as draft:
-        draft.write_bytes(PREAMBLE.encode() + msgspec.toml.encode(_without_nulls(table)))
+        draft.write_text(PREAMBLE + tomlkit.dumps(_without_nulls(table)), encoding="utf-8")
     return written
 
 

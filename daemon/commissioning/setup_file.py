@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+import tomlkit
 
 from placecell.daemon.settings import Settings
 from placecell.daemon.settings_file import PREAMBLE, settings_text
@@ -41,6 +42,6 @@ def _lines(prefix: str, values: dict[str, Any]) -> Iterator[str]:
         if isinstance(value, list):  # The TOML writer would spread it over many lines.
             line = f"{key} = {msgspec.json.format(msgspec.json.encode(value), indent=0).decode()}"
         else:
-            line = msgspec.toml.encode({key: value}).decode().rstrip()
+            line = tomlkit.dumps({key: value}).rstrip()
         comment = COMMENTS.get(prefix + key)
         yield f"{line:<28}  # {comment}\n" if comment else f"{line}\n"
