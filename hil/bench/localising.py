@@ -82,7 +82,7 @@ class LoggedDrive:
         return float(self.metres[scans[right[0]]] - self.metres[scans[0]]) if len(right) else np.inf
 
 
-def on_log(drive: LoggedDrive, other_building: Building) -> Figures:
+def on_log(drive: LoggedDrive, others: Sequence[Building]) -> Figures:
     later = range(drive.split, len(drive.sweeps))
     localiser = Localiser(drive.building)
     localiser.adopt(Pose(*drive.expected[drive.split].tolist()))
@@ -90,7 +90,7 @@ def on_log(drive: LoggedDrive, other_building: Building) -> Figures:
     judged = errors[drive.inside - drive.split]
     starts, carries = list(_starts(drive, drive.spread(drive.inside, STARTS))), list(_carries(drive))
     strays = list(_starts(drive, drive.spread(drive.outside, STARTS_OUTSIDE)))
-    foreign, foreign_costs = drive.follow(Localiser(other_building), later)
+    foreign, foreign_costs = np.hstack([drive.follow(Localiser(other), later) for other in others])
     claims = np.concatenate([errors, *(errors for _, errors in starts + carries + strays)])
     return {
         "share_tracking_inside": float(np.isfinite(judged).mean()),
@@ -214,10 +214,12 @@ def logged_drive(folder: Path, name: str) -> LoggedDrive:
 
 
 def on_logs(folder: Path) -> dict[str, Figures]:
-    """Each log in the map of its own first part, and in the next log's."""
+    """Each log in the map of its own first part, and in the other logs'."""
     drives = [logged_drive(folder, name) for name in LOGS]
-    cases = progress(zip(LOGS, drives, [*drives[1:], drives[0]], strict=True), "Localising", len(LOGS))
-    return {name: on_log(drive, other.building) for name, drive, other in cases}
+    return {
+        name: on_log(drive, [other.building for other in drives if other is not drive])
+        for name, drive in progress(zip(LOGS, drives, strict=True), "Localising", len(LOGS))
+    }
 
 
 def print_figures(columns: dict[str, Figures]) -> None:

@@ -3,13 +3,14 @@
 import math
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from placecell.drivers.types import Floats, Pose
 from placecell.maps.localising.judging import judge, turned_away
 from placecell.maps.localising.surroundings import Surroundings
 from placecell.maps.localising.trail import Key, restrained, sightings
 from placecell.maps.matching.matcher import Match, Target
-from placecell.maps.matching.surfaces import moved
+from placecell.maps.matching.surfaces import ROUGH, moved
 
 SLIDE = 0.8
 UNFIXED = 0.4
@@ -43,6 +44,7 @@ def evidence_for(match: Match, panorama: Floats, keys: list[Key], around: Surrou
     fit = 0.6 * worst + 0.4 * verdict.explained / (points + 30)
     if min(verdict.firmness) + shape.max() < 2:
         fit = min(fit, UNFIXED)
+    fit -= 0.012 * min(_across_the_track(moved(panorama, *pose), around.poses), 12)
     # A view all round is harder to match by chance, and takes in every chair that has been moved.
     return fit - (0.3 if all_round else 0.6) * conflict
 
@@ -54,6 +56,12 @@ def _explained_after(target: Target, panorama: Floats, match: Match, slide: floa
     )
     settled = target.align(panorama, guess)._replace(weak_direction=match.weak_direction)
     return judge(target, panorama, restrained(settled, guess, 0.0)).explained
+
+
+def _across_the_track(surface: Floats, poses: Floats) -> int:
+    """How many points of wall stand where the robot was driven. A shut door gives a few."""
+    walls = surface[surface[:, 2] ** 2 + surface[:, 3] ** 2 > ROUGH, :2]
+    return int(np.isfinite(KDTree(poses[:, :2]).query(walls, distance_upper_bound=0.2)[0]).sum())
 
 
 def _sees_astern(view: Floats) -> bool:

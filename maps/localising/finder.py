@@ -18,6 +18,9 @@ SURE = 0.68
 LIKELY = 0.59
 PROOF_METRES = 1.0
 """A guess that is only `LIKELY` has to stay so, and ahead by half the `LEAD`, for this far."""
+WARY_FROM, WARINESS, MOST_WARINESS = 5.0, 0.03, 0.1
+"""A robot still lost after some metres is probably off the map, where it meets ever more chance matches.
+Both bars then rise with each further metre."""
 HINTED = 0.45
 PLAUSIBLE = 0.35
 LEAD = 0.12
@@ -38,7 +41,7 @@ class Finder:
         """The `hint` is where the robot may be now; `reckoned` if scans lead there from a known pose."""
         self._track, self._places, self._trail = track, places, trail
         self._hint = hint and hint.compose(trail.pose.inverse())
-        self._reckoned_from = trail.metres if reckoned else None
+        self._reckoned, self._lost_from = reckoned, trail.metres
         self._search: Search | None = None
         self._searched_at, self._wait = 0.0, AGAIN_AFTER_SECONDS[0]
         self._searched_from: Pose | None = None
@@ -97,16 +100,19 @@ class Finder:
                 return guess.frame
         lead = best.evidence - (rivals[0].evidence if rivals else 0.0)
         self.reason = WEAK if lead > LEAD else RIVALS
-        if best.evidence < LIKELY or lead < LEAD / 2:
+        wariness = min(max(WARINESS * (self._metres_lost - WARY_FROM), 0.0), MOST_WARINESS)
+        if best.evidence < LIKELY + wariness or lead < LEAD / 2:
             return None
         still_leads = likely_from and search.agree(best.frame, before[0].frame)
         self._likely_from = likely_from if likely_from and still_leads else search.origin
         proven = search.origin.distance_to(self._likely_from) > PROOF_METRES
-        return best.frame if proven or (best.evidence > SURE and lead > LEAD) else None
+        return best.frame if proven or (best.evidence > SURE + wariness and lead > LEAD) else None
+
+    @property
+    def _metres_lost(self) -> float:
+        return self._trail.metres - self._lost_from
 
     def _in_reach(self, search: Search, guess: Guess) -> bool:
-        if self._hint is None or self._reckoned_from is None:
+        if not (self._hint and self._reckoned):
             return True
-        return search.agree(
-            guess.frame, self._hint, 3.0 + RECKONING_DRIFT * (self._trail.metres - self._reckoned_from)
-        )
+        return search.agree(guess.frame, self._hint, 3.0 + RECKONING_DRIFT * self._metres_lost)

@@ -71,9 +71,10 @@ class Search:
 
     def advance(self, effort: int) -> None:
         """Do some work. A unit of effort takes about a millisecond."""
+        weighing = min(1 + len(self._panorama) // 250, 3)
         while not self.done:
             thorough = self._windows_left > MOST_WINDOWS - THOROUGH_WINDOWS
-            effort -= 3 if thorough and not self._candidates else 1
+            effort -= weighing if self._candidates else 3 if thorough else 1
             if effort < 0:
                 return
             if self._candidates:

@@ -29,7 +29,7 @@ def test_localize_writes_only_the_scans_that_it_tracks(shared, tmp_path, capsys)
 @pytest.mark.trial
 def test_a_real_drive_is_found_and_followed_and_never_claimed_wrongly(shared):
     aces, fr079 = (logged_drive(shared / "data", name) for name in ("aces", "fr079"))
-    figures = on_log(aces, fr079.building)
+    figures = on_log(aces, [fr079.building])
     assert figures["claims_over_1_m_wrong"] == figures["claims_in_another_building"] == 0
     assert figures["starts_found_within_5_m"] >= 0.95
     assert figures["median_error_m"] <= 0.07
