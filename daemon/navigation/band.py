@@ -23,7 +23,7 @@ class Band:
     def __init__(self, pose: Pose, body: Body) -> None:
         self.poses: Floats = np.array([pose, pose])
         self._body = body
-        self._notes = np.zeros((2, 6))
+        self._notes = np.zeros((2, 7))
 
     @property
     def end(self) -> Pose:
@@ -68,7 +68,7 @@ class Band:
         speed, turn_rate = scene.twist
         pace = math.hypot(speed, TURN * turn_rate) + 1e-9
         momentum = (speed / pace, turn_rate / pace, 4 * pace * pace)
-        self._notes = notes = np.zeros((len(poses), 6))
+        self._notes = notes = np.zeros((len(poses), 7))
         for _ in range(_MOST_STEPS):
             system = kernels.linearise(
                 poses, scene.obstacles, line, ground, target, momentum, self._body, notes

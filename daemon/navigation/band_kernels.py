@@ -14,19 +14,23 @@ from placecell.drivers.types import Floats
 
 TURN = 0.7
 SPACING = 0.1
-LEAST_ROOM = 0.028
+LEAST_ROOM = 0.036
 WIDTH = 9
 """A residual touches at most three poses, so the normal equations have this many diagonals."""
 _TABLE = "f8[:, ::1]"
 
 # Columns of the notes that `linearise` makes on each pose, and on the step that leaves it.
-ROOM, STRAY, LINE, FORWARD, TURNED, SLIP = range(6)
+ROOM, STRAY, LINE, FORWARD, TURNED, SLIP, ASIDE = range(7)
 
 # What the band minimises: each is the weight of a squared length or angle, per pose.
 _SLIP, _EVEN, _LENGTH, _REVERSE, _TURNING, _JERK = 4000.0, 20.0, 0.4, 3.0, 1.0, 5.0
 _ROOMY, _CRAMPED = 0.4, 0.09
 _SQUARELY, _LEFT_ALONE = -0.17, 5
 _COMFORT, _SQUEEZE, _STRAY, _DAMPING = 16.0, 400.0, 60.0, 0.3
+
+# Only teaching proves that there is no glass: sonar misses a pane's edge. So the band leaves the line
+# by more than `_PROVEN` only when something pushes it, and beyond twice that the robot goes slowly.
+_PROVEN, _UNPROVEN, _MOST_PULL, _UNPROVEN_SPEED, _PASSING = 0.06, 20.0, 0.8, 0.3, 0.35
 
 _LONGEST_MOVE, _SETTLED, _NEAR = 0.07, 0.012, 12
 _SPEED_AT_TOUCH, _SPEED_PER_ROOM = 0.1, 2.8
@@ -181,6 +185,12 @@ def _tether(poses: Floats, line: Floats, ground: Floats, system: Floats, notes: 
         nx, ny = -math.sin(line[best, 2]), math.cos(line[best, 2])
         aside = nx * (x - line[best, 0]) + ny * (y - line[best, 1])
         _pull(system, at, slope, nx, ny, 0.0, aside, line[best, 3])
+        notes[at, ASIDE], beyond = abs(aside), abs(aside) - _PROVEN
+        if 0 < beyond < _PASSING:
+            weight = min(_UNPROVEN, _MOST_PULL / beyond) * max(0.0, notes[at, ROOM] / _ROOMY)
+            # A pose that heads across the line would be pulled backward.
+            weight *= math.cos(poses[at, 2] - line[best, 2]) ** 8
+            _pull(system, at, slope, nx, ny, 0.0, math.copysign(beyond, aside), weight)
         stray = 1.0
         for row in range(len(ground)):
             dx, dy = x - ground[row, 0], y - ground[row, 1]
@@ -260,6 +270,8 @@ def fastest(notes: Floats, line: Floats, stop_after: float, braking: float, turn
         forward, turned = notes[at, FORWARD] / length, notes[at, TURNED] / length
         limit = _SPEED_AT_TOUCH + _SPEED_PER_ROOM * max(notes[at + 1, ROOM], 0.0)
         speed = line[int(notes[at, LINE]), 4]
+        if notes[at, ASIDE] > 2 * _PROVEN:
+            speed = min(speed, _UNPROVEN_SPEED)
         limit = min(limit, (speed if forward > 0 else min(speed, _REVERSE_SPEED)) / (abs(forward) + 1e-9))
         limit = min(
             limit, _TURN_RATE / (abs(turned) + 1e-9), math.sqrt(_SIDEWAYS / (abs(forward * turned) + 1e-9))

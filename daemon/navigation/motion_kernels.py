@@ -17,8 +17,9 @@ Ramps = tuple[float, float, float, float]
 _STATE, _RAMPS = "UniTuple(f8, 5)", "UniTuple(f8, 4)"
 
 CLEAR, THING, PERSON = 0, 1, 2
-MARGIN = 0.02
-_MARGIN_PER_SPEED, _WIDEST_MARGIN = 0.06, 0.25
+MARGIN = 0.03
+"""A mount may be 1 cm off, and a corner of the body can reach 1.5 cm between two hits on a wall."""
+_MARGIN_PER_SPEED, _WIDEST_MARGIN = 0.05, 0.25
 _STEP = 0.1
 _STEPS_COMMITTED = 2
 """A command acts for one cycle, or for two if a scan is lost."""

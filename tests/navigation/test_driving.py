@@ -153,9 +153,9 @@ def test_it_backs_out_of_a_passage_that_is_too_narrow_to_turn_in():
 
 @pytest.mark.trial
 def test_it_takes_the_other_way_round_a_shut_door():
-    doors = [(3.2, y, 0.2, 0.9) for y in (1.0, 4.4)]
-    floor = carve("loop", [(0.2, 0.2, 3.0, 6.0), (3.4, 0.2, 3.0, 6.0), *doors])
-    corners = (("home", 1.5, 1.5), ("next", 5.0, 1.5), (None, 5.0, 4.9), (None, 1.5, 4.9))
+    doors = [(3.2, y, 0.2, 0.9) for y in (1.0, 7.4)]
+    floor = carve("loop", [(0.2, 0.2, 3.0, 9.0), (3.4, 0.2, 3.0, 9.0), *doors])
+    corners = (("home", 1.5, 1.5), ("next", 5.0, 1.5), (None, 5.0, 7.9), (None, 1.5, 7.9))
     trial = Trial(floor, 1, EMPTY, stations=[Stop(name, Pose(x, y)) for name, x, y in corners]).teach()
     trial.world.scene.put(Thing("door", Pose(3.3, 1.45, math.pi / 2), 0.9, 0.04))
     there, back = trial.deliver("next"), trial.deliver("home")

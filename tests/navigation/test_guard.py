@@ -86,7 +86,7 @@ def test_it_will_not_near_a_wall_at_its_bumper_but_may_leave_it(by_hand):
 
 def test_the_tail_may_not_swing_into_a_wall():
     assert granted(Twist(0.0, 0.8), aside=0.36)[0] == STILL
-    assert granted(Twist(0.2, 0.0), aside=0.38)[0] == Twist(0.2, 0.0)
+    assert granted(Twist(0.2, 0.0), aside=0.39)[0] == Twist(0.2, 0.0)
 
 
 def test_a_hand_is_held_to_its_own_cap_and_nonsense_to_nothing():
