@@ -58,7 +58,9 @@ def experiences(moves: Sequence[Move]) -> tuple[Floats, Floats, Floats]:
     random = np.random.default_rng(0)
     rows = np.repeat([(*move.action, *move.start, *move.end) for move in moves], TARGETS_PER_MOVE, axis=0)
     actions, starts, ends = np.split(rows, [2, 5], axis=1)
-    away = random.uniform(*TARGET_DISTANCES, len(rows)) * np.exp(1j * random.uniform(0, math.tau, len(rows)))
+    # Evenly spaced round each move, so that chance does not shift the centre that is learned.
+    turns = (np.arange(len(rows)) + np.repeat(random.random(len(moves)), TARGETS_PER_MOVE)) / TARGETS_PER_MOVE
+    away = random.uniform(*TARGET_DISTANCES, len(rows)) * np.exp(1j * math.tau * turns)
 
     def sensed(poses: Floats) -> Floats:
         to_target = away + (starts - poses)[:, :2] @ np.array([1, 1j])

@@ -77,8 +77,11 @@ def learning_time(experiences: int, seed: int = 0) -> float:
 
 def practise(trial: Trial, wiring: Wiring, seconds: float = PRACTICE) -> None:
     """Hold the control, without pushing it, in the roomiest spot on the tour until the robot has learned."""
-    rig, line = trial.rig, trial.world.tour.line[:, :2]
-    trial.world.carry(Pose(*line[trial.world.floor.clearance_at(line).argmax()].tolist()))
+    rig, world, line = trial.rig, trial.world, trial.world.tour.line[:, :2]
+    room = world.floor.clearance_at(line)
+    for thing in world.scene.things:
+        room = np.minimum(room, np.hypot(*(line - thing.pose[:2]).T) - max(thing.length, thing.width) / 2)
+    world.carry(Pose(*line[room.argmax()].tolist()))
     school = rig.robot.parts.school
     school.wiring = wiring
     rig.wait_until(lambda: not rig.robot.parts.interlock.halt, START_UP)
