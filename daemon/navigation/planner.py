@@ -15,7 +15,7 @@ from placecell.daemon.navigation.search import Search
 from placecell.daemon.navigation.steering import Course
 from placecell.daemon.navigation.vehicle import Vehicle
 from placecell.daemon.trips import pace
-from placecell.drivers.types import Floats, Pose, Twist
+from placecell.drivers.types import STILL, Floats, Pose, Twist
 from placecell.maps.routes import Route
 
 # Distances along the route count its points, which are 0.1 m apart.
@@ -134,6 +134,8 @@ class Planner:
     def _stop_after(self, scene: Scene) -> float:
         if self._flaw.near and self.band.direction.speed < 0:
             return 0.0  # Backing up is only worth it for a way that is known to work.
+        if self.blocked_at is not None and scene.twist == STILL and self._flaw.distance < 3 * _STAND_OFF:
+            return 0.0  # The flaw wanders with the scan's noise, and the robot should not twitch after it.
         stop_after = self.band.length - (0.0 if self._tip == self._last else _STAND_OFF)
         stop_after = min(stop_after, self._flaw.distance - _STAND_OFF)
         if self._search:
