@@ -130,7 +130,7 @@ class _Session:
         while len(stops) < REPEATS:
             self._client.resume()
             time.sleep(1.0)
-            _wait_for(lambda: self._client.status().health.standing is None)
+            _wait_for(self._under_way)
             if refused.done() and stops:
                 break
             asked = self._stand.clock()
@@ -140,6 +140,11 @@ class _Session:
             "crowded_stop_to_zero_on_wire_worst_ms": max(stops),
             "crowded_refusals_per_second": refused.result() / lasting,
         }
+
+    def _under_way(self) -> bool:
+        """Fast enough that it cannot come to rest by itself before the stop arrives."""
+        status = self._client.status()
+        return status.health.standing is None and status.pose is not None and status.pose.speed > 0.2
 
     def _until_halted(self, since: float) -> float:
         """Milliseconds from `since` until the base was told to stop."""
