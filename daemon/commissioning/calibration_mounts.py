@@ -23,7 +23,7 @@ from placecell.maps.matching.surfaces import surface_of
 from placecell.maps.poses import compose, relative
 
 LEAST_TURN, LEAST_DISTANCE = math.pi, 1.0
-BASELINES = (0.1, 0.35, 0.9, 0.9)
+BASELINES = (0.1, 0.35, 0.9, 1.5)
 """Metres or radians between matched scans. Short ones survive a wrong mount, and long ones are precise."""
 LEAST_OVERLAP = 0.4
 PLAIN_WHEELS = np.array([1.0, 1.0, 0.0, 0.0])
