@@ -92,8 +92,12 @@ class Induction:
             stretch = best_stretch(self._values[:, chosen], good[chosen], self._periodic)
             if stretch is None:
                 break
+            inside = stretch.holds(self._values[stretch.coordinate])
+            # A further condition must be needed: not merely where the action works a little better.
+            if stretches and goodness[chosen & ~inside].mean() > goodness[chosen & inside].mean() / 2:
+                break
             stretches.append(stretch)
-            situation &= stretch.holds(self._values[stretch.coordinate])
+            situation &= inside
         acted, others = goodness[situation & members], goodness[situation & ~members]
         if min(len(acted), len(others)) < 2 or acted.mean() <= 0:
             return None

@@ -29,7 +29,7 @@ WIRINGS = {"as built": Wiring(), "swapped": Wiring(order=(1, 0)), "reversed": Wi
 
 def rules(
     *,
-    seed: int = 1000,
+    seed: int = 2000,
     deliveries: int = 30,
     floor: str | None = None,
     plot: Path | None = None,
