@@ -135,7 +135,7 @@ def overlap(points, others):
     tree = cKDTree(np.column_stack([others.real, others.imag]))
 
     def fitted(points):
-        for reach in np.geomspace(0.6, 0.06, 30):
+        for reach in np.geomspace(0.6, 0.06, 200):  # Sliding along the walls converges slowly.
             some = points[::100]
             distances, nearest = tree.query(
                 np.column_stack([some.real, some.imag]), distance_upper_bound=reach
