@@ -87,6 +87,8 @@ def can_steer(tree: Goal | None) -> bool:
 class RuleSteering:
     def __init__(self, tree: Goal, wiring: Wiring) -> None:
         self._tree, self._wiring = tree, wiring
+        # A command is a mean of good moves, so it falls short of the fastest. That must not cap the speed.
+        self._strongest = max(abs(rule.command) for rule in tree.rules)
 
     def steer(self, course: Course) -> Twist:
         if course.best.speed < 0:
@@ -97,4 +99,4 @@ class RuleSteering:
         )  # The aim moves on: never ease off for it.
         self._tree.blend((0.0, math.atan2(aim.y, aim.x), distance), action)
         turn_rate = TURN_RATE_AT_REST + TURN_RATE_PER_SPEED * abs(course.twist.speed)
-        return self._wiring.twist(action, Twist(course.best.speed, turn_rate))
+        return self._wiring.twist(action, Twist(course.best.speed / self._strongest, turn_rate))
