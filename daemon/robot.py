@@ -23,7 +23,7 @@ from placecell.daemon.outbox import Outbox
 from placecell.daemon.parts import Parts
 from placecell.daemon.protocol import Command, Drive, Query, Refusal
 from placecell.daemon.settings import Settings
-from placecell.drivers.ports import DeviceEvent, LeaseExpired
+from placecell.drivers.ports import DeviceEvent, LeaseExpired, Received
 from placecell.drivers.types import STILL, BaseReading, Pose, Sweep, Twist
 from placecell.maps.building import Building
 from placecell.maps.fix import Fix
@@ -81,7 +81,9 @@ class Robot:
             self._base = base
             parts.interlock.watch_base(base)
             parts.battery.watch(base)
-        parts.watch_devices()
+        # Bytes cannot put a device out of order sooner than the next sweep or tick would notice.
+        if produced or not isinstance(event, Received):
+            parts.watch_devices()
         for item in produced:
             if isinstance(item, Sweep):
                 self._see(item)

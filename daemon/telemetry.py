@@ -24,7 +24,7 @@ SCAN_POINTS = 240
 
 def rounded(points: Floats) -> list[Point]:
     """To the millimetre, which halves the JSON."""
-    return list(zip(*points.round(3).T.tolist(), strict=True))
+    return list(zip(*(np.rint(points.T * 1000) / 1000).tolist(), strict=True))
 
 
 def pose_message(fix: Fix, twist: Twist, map_version: int) -> PoseMessage:

@@ -30,7 +30,8 @@ def merge_scans(
     beams = hits = reach = 0
     for mount, timed in scans:
         directions, unmasked, codes = _aim(mount, timed.model, timed.scan.layout)
-        first, last = (odometry_at(moment).relative_to(odometry) for moment in (timed.start, timed.end))
+        first = odometry_at(timed.start).relative_to(odometry)
+        last = odometry_at(timed.end).relative_to(odometry)
         motion = (*first, *last, float(mount.x), float(mount.y))
         beams, hits = place_beams(
             timed.scan.ranges,

@@ -91,11 +91,14 @@ class Rig:
         end, hardware, devices = self._cycles * TICK, self.hardware, self.hardware.serial
         self._mind_plugs()
         while True:
-            due, port = min([(device.next_due, port) for port, device in devices.items()])
-            if min(due, self._link_due) > end:
+            due, port = self._link_due, ""
+            for name, device in devices.items():
+                if (device_due := device.next_due) <= due:
+                    due, port = device_due, name
+            if due > end:
                 break
-            now = hardware.now = max(hardware.now, min(due, self._link_due))
-            if self._link_due < due:
+            now = hardware.now = max(hardware.now, due)
+            if not port:
                 self._obey_link(self._link.tick(now))
             elif (data := devices[port].advance(now)) and port in self._open:
                 if port == "base":

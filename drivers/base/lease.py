@@ -4,7 +4,7 @@ import math
 
 from placecell.drivers.base import arcos
 from placecell.drivers.ports import LEASE, Grant
-from placecell.drivers.types import STILL, Chassis, Twist
+from placecell.drivers.types import STILL, Chassis
 
 BRAKING_TIME = 3.0
 """The longest that a parting process waits for the robot to stand."""
@@ -51,5 +51,4 @@ class Lease:
         """In mm/s and degrees a second. A cap slows both alike, so that the path keeps its curve."""
         speed, turn_rate = self._twist
         excess = max(abs(speed) / chassis.max_speed, abs(turn_rate) / chassis.max_turn_rate, 1.0)
-        capped = Twist(speed / excess, turn_rate / excess)
-        return round(capped.speed * 1000), round(math.degrees(capped.turn_rate))
+        return round(speed / excess * 1000), round(math.degrees(turn_rate / excess))

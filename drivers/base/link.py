@@ -90,7 +90,9 @@ class ArcosLink:
             self._handshake = Handshake(now)
         if self._handshake:
             return [*self._handshake.tick(now), *lapsed]
-        if self._chassis is None or now < min(self.next_due, self._last_write + RESTING_KEEP_ALIVE - 0.1):
+        if self._chassis is None or now < self._last_write + COMMAND_GAP:
+            return [*lapsed]
+        if now < self._last_write + RESTING_KEEP_ALIVE - 0.1 and now < self.next_due:
             return [*lapsed]
         return [self._next_action(now), *lapsed]
 

@@ -14,7 +14,7 @@ from placecell.drivers.types import BaseReading, Chassis, Pose, SonarEcho, Twist
 
 def status_reading(time: float, pose: Pose, status: arcos.Status, profile: Profile) -> BaseReading:
     left, right = status.left_speed / 1000, status.right_speed / 1000
-    discs = [disc for disc, *_ in profile.sonar]
+    discs = [mount[0] for mount in profile.sonar]
     stop_button = bool(status.flags & arcos.STOP_BUTTON)
     return BaseReading(
         time,

@@ -4,7 +4,7 @@ import math
 from collections import deque
 
 from placecell.drivers.settings import BaseSettings
-from placecell.drivers.types import STILL, Pose, Twist, wrap
+from placecell.drivers.types import STILL, Pose, Twist
 
 STALE = 0.55
 """Three lost packets in a row leave a gap of 0.4 s."""
@@ -42,16 +42,11 @@ class Odometer:
         later_time, later = self._history[-1]
         if time >= later_time:
             elapsed = min(time - later_time, STALE)
-            distance, turn = self.twist.speed * elapsed, self.twist.turn_rate * elapsed
-            return later.compose(Pose(distance * math.cos(turn / 2), distance * math.sin(turn / 2), turn))
+            return later.rolled(self.twist.speed * elapsed, self.twist.turn_rate * elapsed)
         for earlier_time, earlier in reversed(self._history):
             if earlier_time <= time:
                 share = min((time - earlier_time) / min(later_time - earlier_time, STALE), 1.0)
-                return Pose(
-                    earlier.x + share * (later.x - earlier.x),
-                    earlier.y + share * (later.y - earlier.y),
-                    wrap(earlier.theta + share * wrap(later.theta - earlier.theta)),
-                )
+                return earlier.towards(later, share)
             later_time, later = earlier_time, earlier
         return later
 

@@ -191,7 +191,7 @@ class BaseEmulator(Line):
     def _steer(self, now: float, ramps: Ramps | None = None, delay: float = DELAY) -> None:
         """Work out the wheels' target afresh. `ramps` is for a stop that will not wait."""
         wanted = self._runaway if now < self._runaway_until and self._setpoints != STILL else self._setpoints
-        target = Twist(*(max(-cap, min(value, cap)) for value, cap in zip(wanted, self._caps, strict=True)))
+        target = wanted.within(self._caps)
         bumped = (self._blocked[0] and target.speed > 0) or (self._blocked[1] and target.speed < 0)
         if bumped or self._halted or not self._motors_on or now < self._stalled_until:
             target = STILL

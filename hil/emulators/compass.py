@@ -40,6 +40,7 @@ class FakeBus:
         self.registers[0x00] = {"bno055": 0xA0, "cmps12": 5, "cmps14": 5}.get(self.chip, 0)
         self.registers[0x0D] = 0xFF * (self.chip == "qmc5883l")
         self._fusion_began = (math.inf, 0.0)
+        self._measured_at = -math.inf
 
     def flip_bits(self, share: float, seed: int = 0) -> None:
         """The Pi's clock-stretching bug: in this share of reads, bit 7 of one byte reads as 1."""
@@ -54,7 +55,9 @@ class FakeBus:
 
     def read_i2c_block_data(self, address: int, register: int, length: int) -> list[int]:
         self._select(address)
-        self._measure(self._clock())
+        if (now := self._clock()) != self._measured_at:
+            self._measured_at = now
+            self._measure(now)
         data = list(self.registers[register : register + length])
         if self._flip_share and self._random.random() < self._flip_share:
             data[self._random.randrange(length)] |= 0x80

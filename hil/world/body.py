@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placecell.drivers.types import STILL, Pose, Twist, wrap
+from placecell.drivers.types import STILL, Pose, Twist
 from placecell.hil.emulators.senses import BodyState, Ramps
 from placecell.hil.world.battery import Battery
 from placecell.hil.world.scene import Scene
-from placecell.hil.world.shapes import POWERBOT, footprint
+from placecell.hil.world.shapes import POWERBOT, SWING, footprint
 
 LONGEST_STEP = 0.05
 ACCELERATION, DECELERATION = 0.3, 0.6
@@ -49,6 +49,8 @@ class Body:
         self._time = 0.0
         self._wanted, self._ramps = STILL, Ramps()
         self._touching, self._blocked_at = False, -math.inf
+        self._room, self._room_after = 0.0, scene.changes
+        """Nothing is nearer than this, until the scene changes."""
         self._past = deque([(0.0, pose)], maxlen=64)
         self._odometry, self._slipped_at = Pose(), (0.0, 0.0)
         self._radians = 0.0
@@ -85,7 +87,7 @@ class Body:
 
     def place(self, pose: Pose) -> None:
         """Carry or shove the robot, without its encoders noticing."""
-        self.pose = pose
+        self.pose, self._room = pose, 0.0
         self._past.clear()
         self._past.append((self._time, pose))
 
@@ -95,12 +97,7 @@ class Body:
         later_time, later = self._time, self.pose
         for earlier_time, earlier in reversed(self._past):
             if earlier_time < time:
-                share = (time - earlier_time) / (later_time - earlier_time)
-                return Pose(
-                    earlier.x + share * (later.x - earlier.x),
-                    earlier.y + share * (later.y - earlier.y),
-                    earlier.theta + share * wrap(later.theta - earlier.theta),
-                )
+                return earlier.towards(later, (time - earlier_time) / (later_time - earlier_time))
             later_time, later = earlier_time, earlier
         return later
 
@@ -123,20 +120,23 @@ class Body:
         up, down = ramps.turn_acceleration * seconds, ramps.turn_deceleration * seconds
         turn_rate = _ramp(before.turn_rate, self._wanted.turn_rate * effort / self._turn_scale, up, down)
         ahead, turn = (before.speed + speed) / 2 * seconds, (before.turn_rate + turn_rate) / 2 * seconds
-        pose = _rolled(self.pose, ahead, turn)
-        if self._runs_into_something(pose):
+        pose = self.pose.rolled(ahead, turn)
+        self._room -= abs(ahead) + abs(turn) * SWING
+        may_touch = self._room <= CLEAR or self._room_after != self._scene.changes
+        if may_touch and self._runs_into_something(pose):
             self.twist, self._blocked_at = STILL, self._time
             return
         self.pose, self.twist = pose, Twist(speed, turn_rate)
         self.metres += abs(ahead)
         self._radians += abs(turn)
-        self._odometry = _rolled(
-            self._odometry, ahead * self._scale, turn * self._turn_scale + ahead * self._drift
+        self._odometry = self._odometry.rolled(
+            ahead * self._scale, turn * self._turn_scale + ahead * self._drift
         )
 
     def _runs_into_something(self, pose: Pose) -> bool:
         """Any touch while the robot moves is the robot's. It may still back out of one."""
-        gap = self._scene.gap(footprint(pose))
+        gap = self._room = self._scene.gap(footprint(pose))
+        self._room_after = self._scene.changes
         if gap > 0:
             self._touching &= gap < CLEAR
             return False
@@ -149,10 +149,3 @@ class Body:
 def _ramp(value: float, wanted: float, up: float, down: float) -> float:
     most = up if value * (wanted - value) >= 0 else down
     return wanted if abs(wanted - value) <= most else value + math.copysign(most, wanted - value)
-
-
-def _rolled(pose: Pose, ahead: float, turn: float) -> Pose:
-    heading = pose.theta + turn / 2
-    return Pose(
-        pose.x + ahead * math.cos(heading), pose.y + ahead * math.sin(heading), wrap(pose.theta + turn)
-    )

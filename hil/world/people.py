@@ -22,6 +22,7 @@ class People:
         self._floor, self._random = floor, random
         leeway = np.clip(floor.clearance_at(line[:, :2]) - 0.35, 0, 0.8)
         self._way = np.column_stack([line[:, :2], -leeway * np.sin(line[:, 2]), leeway * np.cos(line[:, 2])])
+        self.moves = 0
         self.clear()
 
     def clear(self) -> None:
@@ -55,12 +56,16 @@ class People:
                 )
         floor, avoided = self._floor, _avoided(robot, twist)
         walking.walk(self._walkers, self._way, floor.clearance, floor.resolution, boxes, avoided, seconds)
-        walking.shape(self._walkers, self.bodies, self.legs)
+        self._shape()
 
     def _set(self, walkers: Floats) -> None:
         self._walkers = walkers
         self.bodies, self.legs = np.empty((len(walkers), 3)), np.empty((2 * len(walkers), 3))
-        walking.shape(walkers, self.bodies, self.legs)
+        self._shape()
+
+    def _shape(self) -> None:
+        self.moves += 1
+        walking.shape(self._walkers, self.bodies, self.legs)
 
 
 def _avoided(robot: Pose, twist: Twist) -> Box:

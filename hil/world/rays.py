@@ -129,19 +129,21 @@ def cast(
     reach: float,
     found: Floats,
 ) -> None:
-    """Cast a fan from a sensor that moves from the pose `ends[0]` to `ends[1]` meanwhile.
+    """Cast an evenly spaced fan from a sensor that moves from the pose `ends[0]` to `ends[1]` meanwhile.
 
     `found[0]` gets each ray's range, or `MISSED`, and `found[1]` the cosine of its angle of incidence.
     """
     count = len(angles)
     rays = np.empty((4, count))
     shift_x, shift_y, turn = ends[1, 0] - ends[0, 0], ends[1, 1] - ends[0, 1], ends[1, 2] - ends[0, 2]
+    per_ray = 1 / max(1, count - 1)
+    first, step = ends[0, 2] + angles[0], (turn + angles[-1] - angles[0]) * per_ray
+    cos, sin, step_cos, step_sin = math.cos(first), math.sin(first), math.cos(step), math.sin(step)
     for i in range(count):
-        share = i / max(1, count - 1)
-        bearing = ends[0, 2] + share * turn + angles[i]
-        rays[0, i], rays[1, i] = ends[0, 0] + share * shift_x, ends[0, 1] + share * shift_y
-        rays[2, i], rays[3, i] = math.cos(bearing), math.sin(bearing)
+        rays[0, i], rays[1, i] = ends[0, 0] + i * per_ray * shift_x, ends[0, 1] + i * per_ray * shift_y
+        rays[2, i], rays[3, i] = cos, sin
         found[0, i], found[1, i] = reach, 0.0
+        cos, sin = cos * step_cos - sin * step_sin, sin * step_cos + cos * step_sin
     travel = abs(shift_x) + abs(shift_y)
     _strike_boxes(boxes, rays, travel, reach, found)
     _strike_discs(discs, rays, travel, reach, found)

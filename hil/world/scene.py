@@ -18,7 +18,13 @@ class Scene:
         self.floor, self.people = floor, people
         self.things: dict[Thing, float] = {}
         """Each thing, with the time at which somebody takes it away."""
+        self._restacks = 0
         self._restack()
+
+    @property
+    def changes(self) -> int:
+        """It rises whenever anything or anybody moves."""
+        return self._restacks + self.people.moves
 
     def put(self, thing: Thing, until: float = math.inf) -> None:
         self.things[thing] = until
@@ -58,6 +64,7 @@ class Scene:
         return sonar_range(floor.leaps, floor.normals, floor.resolution, self.boxes, self.people.legs, *disc)
 
     def _restack(self) -> None:
+        self._restacks += 1
         self.boxes = stack(thing.box for thing in self.things)
         self._visible = stack(thing.box for thing in self.things if thing.kind in ("furniture", "door"))
         self.passing = [thing.pose for thing, until in self.things.items() if until < math.inf]

@@ -44,7 +44,7 @@ class Laser:
             hand = abs(angles - 0.8 * math.cos(math.pi * start_time)) < 0.3
             found[0, hand], found[1, hand] = HAND_RANGE, 1.0
         millimetres = np.empty(count, np.int64)
-        noise, luck = (int(self._random.random() * (_POOL - count)) for _ in range(2))
+        noise, luck = divmod(int(self._random.random() * (_POOL - count) ** 2), _POOL - count)
         laser_readings(found, _NORMAL[noise:], _UNIFORM[luck:], millimetres)
         return millimetres
 

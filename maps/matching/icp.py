@@ -16,6 +16,8 @@ _NOISE = 0.05
 """Of one point. It is above the lasers' own, because neighbours err together."""
 _FINEST_SCALE = 0.04
 _INLIER = 0.1
+_SAME_PARTNERS = 0.025
+"""Points that moved less than this, a fraction of their spacing, are not paired again."""
 _CLUTTER_WEIGHT = 0.25
 _NORMAL_NOISE = 0.3
 """A wall's normals scatter by less than this, in radians."""
@@ -169,8 +171,11 @@ def align(
     pose[0], pose[1], pose[2] = guess
     scale = min(max(slack + 2 * turn_slack, _FINEST_SCALE), 0.16)
     inliers, squares, least, direction = 0, 0.0, 0.0, 0.0
+    since_pairing = math.inf
     for _ in range(12):
-        pair(target, starts, grid, source, pose, max(3 * scale, 0.25), partners)
+        if since_pairing > _SAME_PARTNERS:
+            pair(target, starts, grid, source, pose, max(3 * scale, 0.25), partners)
+            since_pairing = 0.0
         movement = 0.0
         for _ in range(2):
             inliers, squares = _linearise(target, source, partners, pose, scale, weak, system)
@@ -182,6 +187,7 @@ def align(
             weak[0], weak[1] = corridor * math.cos(direction), corridor * math.sin(direction)
             if was_known or not corridor:
                 movement += _step(system, pose, guess, slack, turn_slack)
+        since_pairing += movement
         if scale == _FINEST_SCALE and movement < 0.008:
             break
         if movement < scale:
