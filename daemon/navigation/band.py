@@ -7,15 +7,13 @@ its first step is all the feedback that steering needs.
 import math
 
 import numpy as np
-from scipy.linalg.lapack import dpbsv
 
 from placecell.daemon.navigation import band_kernels as kernels
-from placecell.daemon.navigation.band_kernels import FORWARD, LINE, ROOM, TURN, TURNED, WIDTH
+from placecell.daemon.navigation.band_kernels import FORWARD, LINE, ROOM, TURN, TURNED
 from placecell.daemon.navigation.outline import Body
 from placecell.daemon.navigation.scene import Scene
 from placecell.drivers.types import Floats, Pose, Twist, wrap
 
-_MOST_STEPS = 4
 _FREE_END, _FIXED_END = (50.0, 0.0, 0.3), (300.0, 300.0, 100.0)
 
 
@@ -30,8 +28,12 @@ class Band:
         return self.pose(-1)
 
     @property
+    def end_heading(self) -> float:
+        return self.poses.item(-1, 2)
+
+    @property
     def spacing(self) -> float:
-        return math.hypot(self._notes[0, FORWARD], TURN * self._notes[0, TURNED])
+        return math.hypot(self._notes.item(0, FORWARD), TURN * self._notes.item(0, TURNED))
 
     @property
     def length(self) -> float:
@@ -47,7 +49,7 @@ class Band:
         return Pose(*self.poses[min(at, len(self.poses) - 1)].tolist())
 
     def line_index(self, at: int) -> int:
-        return int(self._notes[at, LINE])
+        return int(self._notes.item(at, LINE))
 
     def is_open(self, steps: int, room: float) -> bool:
         """Whether the next steps all lead forward, with this much room."""
@@ -55,27 +57,21 @@ class Band:
         return bool(ahead[:, ROOM].min() >= room and ahead[:, FORWARD].min() > 0)
 
     def extend(self, pose: Pose) -> None:
-        heading = self.end.theta + wrap(pose.theta - self.end.theta)
-        self.poses = np.concatenate([self.poses, [(pose.x, pose.y, heading)]])
+        poses = np.empty((len(self.poses) + 1, 3))
+        poses[:-1], poses[-1] = (
+            self.poses,
+            (pose.x, pose.y, self.end_heading + wrap(pose.theta - self.end_heading)),
+        )
+        self.poses = poses
 
     def replace(self, poses: Floats, pose: Pose, within: int) -> None:
         self.poses = kernels.restart(poses, *pose, within)
 
     def settle(self, scene: Scene, line: Floats, ground: Floats, end: Pose, fixed: bool) -> None:
-        poses = self.poses = kernels.restart(self.poses, *scene.pose, 3)
-        heading = self.end.theta + wrap(end.theta - self.end.theta)
-        target = np.array([end.x, end.y, heading, *(_FIXED_END if fixed else _FREE_END)])
-        speed, turn_rate = scene.twist
-        pace = math.hypot(speed, TURN * turn_rate) + 1e-9
-        momentum = (speed / pace, turn_rate / pace, 4 * pace * pace)
-        self._notes = notes = np.zeros((len(poses), 7))
-        for _ in range(_MOST_STEPS):
-            system = kernels.linearise(
-                poses, scene.obstacles, line, ground, target, momentum, self._body, notes
-            )
-            moves = dpbsv(system[:, :WIDTH].T, system[:, WIDTH], lower=1)[1]
-            if kernels.move(poses, moves, notes):
-                break
+        firmness = _FIXED_END if fixed else _FREE_END
+        self.poses, self._notes = kernels.settle(
+            self.poses, scene.state, scene.obstacles, line, ground, end[:], firmness, self._body
+        )
 
     def first_flaw(self) -> int | None:
         """The first pose that cannot be driven: too near something, off the ground, or sliding sideways."""

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from placecell.daemon.navigation.outline import BODY, Body, gap
+from placecell.daemon.navigation.outline import BODY, FRAME, Body, Frame, gap
 from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Floats
 
@@ -19,7 +19,7 @@ WIDTH = 9
 """A residual touches at most three poses, so the normal equations have this many diagonals."""
 _TABLE = "f8[:, ::1]"
 
-# Columns of the notes that `linearise` makes on each pose, and on the step that leaves it.
+# Columns of the notes that `settle` makes on each pose, and on the step that leaves it.
 ROOM, STRAY, LINE, FORWARD, TURNED, SLIP, ASIDE = range(7)
 
 # What the band minimises: each is the weight of a squared length or angle, per pose.
@@ -34,6 +34,7 @@ _PROVEN, _UNPROVEN, _MOST_PULL, _UNPROVEN_SPEED, _PASSING = 0.06, 20.0, 0.8, 0.3
 
 _LONGEST_MOVE, _SETTLED, _NEAR = 0.07, 0.012, 12
 _SPEED_AT_TOUCH, _SPEED_PER_ROOM = 0.1, 2.8
+_MOST_STEPS, _BATCH = 4, 5
 _REVERSE_SPEED, _TURN_RATE, _SIDEWAYS = 0.3, 0.9, 0.4
 
 
@@ -135,6 +136,20 @@ def _shape(poses: Floats, momentum: tuple[float, float, float], system: Floats, 
 
 
 @subkernel
+def _gather(obstacles: Floats, poses: Floats, reach: float, near: Floats) -> int:
+    """Copy into `near` the obstacles that may be within `reach` of one of the poses, and count them."""
+    x, y, spread, count = poses[len(poses) // 2, 0], poses[len(poses) // 2, 1], 0.0, 0
+    for at in range(len(poses)):
+        spread = max(spread, math.sqrt((poses[at, 0] - x) ** 2 + (poses[at, 1] - y) ** 2))
+    for row in range(len(obstacles)):
+        if (obstacles[row, 0] - x) ** 2 + (obstacles[row, 1] - y) ** 2 < (reach + spread) ** 2:
+            for column in range(3):
+                near[count, column] = obstacles[row, column]
+            count += 1
+    return count
+
+
+@subkernel
 def _repel(poses: Floats, obstacles: Floats, body: Body, system: Floats, notes: Floats) -> None:
     """Each quarter of the outline is pushed by the point nearest to it.
 
@@ -142,14 +157,17 @@ def _repel(poses: Floats, obstacles: Floats, body: Body, system: Floats, notes: 
     """
     slope, nearest, pushed = np.zeros(3), np.full((len(poses), 4, 3), _ROOMY), len(poses)
     reach = math.sqrt(max(body[0], body[1]) ** 2 + body[2] ** 2) + _ROOMY
+    near, count = np.empty((len(obstacles) + 1, 3)), 0
     for at in range(len(poses)):
         x, y, cos, sin = poses[at, 0], poses[at, 1], math.cos(poses[at, 2]), math.sin(poses[at, 2])
         notes[at, ROOM] = _ROOMY
-        for row in range(len(obstacles)):
-            dx, dy = obstacles[row, 0] - x, obstacles[row, 1] - y
+        if at % _BATCH == 0:
+            count = _gather(obstacles, poses[at : at + _BATCH], reach, near)
+        for row in range(count):
+            dx, dy = near[row, 0] - x, near[row, 1] - y
             if dx * dx + dy * dy < reach * reach:
                 ahead, left = cos * dx + sin * dy, cos * dy - sin * dx
-                room, quarter = gap(ahead, left, body) - obstacles[row, 2], 2 * (ahead > 0) + (left > 0)
+                room, quarter = gap(ahead, left, body) - near[row, 2], 2 * (ahead > 0) + (left > 0)
                 if room < nearest[at, quarter, 0]:
                     nearest[at, quarter, 0], nearest[at, quarter, 1] = room, ahead
                     nearest[at, quarter, 2], notes[at, ROOM] = left, min(notes[at, ROOM], room)
@@ -173,7 +191,7 @@ def _repel(poses: Floats, obstacles: Floats, body: Body, system: Floats, notes: 
 @subkernel
 def _tether(poses: Floats, line: Floats, ground: Floats, system: Floats, notes: Floats) -> None:
     """Each pose is drawn to the route's line as firmly as that asks, and kept on permitted ground."""
-    slope = np.zeros(3)
+    slope, underfoot = np.zeros(3), 0
     for at in range(len(poses)):
         x, y = poses[at, 0], poses[at, 1]
         best, least = 0, math.inf
@@ -192,50 +210,66 @@ def _tether(poses: Floats, line: Floats, ground: Floats, system: Floats, notes: 
             weight *= math.cos(poses[at, 2] - line[best, 2]) ** 8
             _pull(system, at, slope, nx, ny, 0.0, math.copysign(beyond, aside), weight)
         stray = 1.0
-        for row in range(len(ground)):
+        for turn in range(underfoot, underfoot + len(ground)):  # The last pose's disc is the likeliest.
+            row = turn if turn < len(ground) else turn - len(ground)
             dx, dy = x - ground[row, 0], y - ground[row, 1]
             if dx * dx + dy * dy < (stray + ground[row, 2]) ** 2:
                 distance = math.sqrt(dx * dx + dy * dy) + 1e-9
                 stray, nx, ny = distance - ground[row, 2], dx / distance, dy / distance
                 if stray < -0.1:
+                    underfoot = row
                     break
         notes[at, STRAY] = stray
         if stray > -0.05:
             _pull(system, at, slope, nx, ny, 0.0, stray + 0.05, _STRAY)
 
 
-@kernel(f"{_TABLE}({_TABLE}, {_TABLE}, {_TABLE}, {_TABLE}, f8[::1], UniTuple(f8, 3), {BODY}, {_TABLE})")
-def linearise(
+@subkernel
+def _linearise(
     poses: Floats,
     obstacles: Floats,
     line: Floats,
     ground: Floats,
-    end: Floats,
+    end: Frame,
+    firmness: Frame,
     momentum: tuple[float, float, float],
     body: Body,
     notes: Floats,
 ) -> Floats:
-    """The normal equations of one Gauss-Newton step.
-
-    `line` has x, y, heading and pull. `end` is the pose that the band must reach, then how firmly:
-    lengthwise, sideways and in heading. `momentum` is the direction in which the robot is moving along
-    the band, as metres and radians per unit of length, and how much that matters.
-    """
+    """The normal equations of one Gauss-Newton step."""
     system, slope, last = np.zeros((3 * len(poses), WIDTH + 1)), np.zeros(3), len(poses) - 1
     _shape(poses, momentum, system, notes)
     _repel(poses, obstacles, body, system, notes)
     _tether(poses, line, ground, system, notes)
     dx, dy, cos, sin = poses[last, 0] - end[0], poses[last, 1] - end[1], math.cos(end[2]), math.sin(end[2])
-    _pull(system, last, slope, cos, sin, 0.0, cos * dx + sin * dy, end[3])
-    _pull(system, last, slope, -sin, cos, 0.0, cos * dy - sin * dx, end[4])
-    _pull(system, last, slope, 0.0, 0.0, 1.0, poses[last, 2] - end[2], end[5])
+    _pull(system, last, slope, cos, sin, 0.0, cos * dx + sin * dy, firmness[0])
+    _pull(system, last, slope, -sin, cos, 0.0, cos * dy - sin * dx, firmness[1])
+    _pull(system, last, slope, 0.0, 0.0, 1.0, poses[last, 2] - end[2], firmness[2])
     for row in range(len(system)):
         system[row, 0] += _DAMPING if row >= 3 else 1e12
     return system
 
 
-@kernel("b1(f8[:, ::1], f8[::1], f8[:, ::1])")
-def move(poses: Floats, moves: Floats, notes: Floats) -> bool:
+@subkernel
+def _solve(system: Floats) -> Floats:
+    """Eliminate within the diagonals, in place. LAPACK's `dpbsv` takes five times as long at this size."""
+    moves = np.zeros(len(system) + WIDTH)
+    for row in range(len(system)):
+        for below in range(1, min(WIDTH, len(system) - row)):
+            factor = system[row, below] / system[row, 0]
+            for column in range(WIDTH - below):
+                system[row + below, column] -= factor * system[row, below + column]
+            system[row + below, WIDTH] -= factor * system[row, WIDTH]
+    for row in range(len(system) - 1, -1, -1):
+        force = system[row, WIDTH]
+        for column in range(1, WIDTH):
+            force -= system[row, column] * moves[row + column]
+        moves[row] = force / system[row, 0]
+    return moves[: len(system)]
+
+
+@subkernel
+def _move(poses: Floats, moves: Floats, notes: Floats) -> bool:
     """Take the step, or as much of it as can be trusted. Returns whether the near end has settled."""
     longest = near = 1e-12
     for index in range(len(moves)):
@@ -246,6 +280,38 @@ def move(poses: Floats, moves: Floats, notes: Floats) -> bool:
     for at in range(len(poses) - 1):
         _measure(poses, at, notes)
     return near < _SETTLED and longest < _LONGEST_MOVE
+
+
+@kernel(
+    f"UniTuple({_TABLE}, 2)({_TABLE}, UniTuple(f8, 5), {_TABLE}, {_TABLE}, {_TABLE}, {FRAME}, {FRAME}, {BODY})"
+)
+def settle(
+    poses: Floats,
+    state: tuple[float, float, float, float, float],
+    obstacles: Floats,
+    line: Floats,
+    ground: Floats,
+    end: Frame,
+    firmness: Frame,
+    body: Body,
+) -> tuple[Floats, Floats]:
+    """The band from the robot's `state` on, after a few Gauss-Newton steps, and the notes on it.
+
+    `line` has x, y, heading and pull. The band must reach `end` with that `firmness`: lengthwise,
+    sideways and in heading.
+    """
+    x, y, theta, speed, turn_rate = state
+    poses = restart(poses, x, y, theta, 3)
+    end = end[0], end[1], end[2] + math.tau * math.floor((poses[-1, 2] - end[2]) / math.tau + 0.5)
+    pace = math.sqrt(speed**2 + (TURN * turn_rate) ** 2) + 1e-9
+    # The direction of travel, as metres and radians per unit of length, and how much it matters.
+    momentum = speed / pace, turn_rate / pace, 4 * pace * pace
+    notes = np.zeros((len(poses), ASIDE + 1))
+    for _ in range(_MOST_STEPS):
+        system = _linearise(poses, obstacles, line, ground, end, firmness, momentum, body, notes)
+        if _move(poses, _solve(system), notes):
+            break
+    return poses, notes
 
 
 @kernel("i8(f8[:, ::1])")

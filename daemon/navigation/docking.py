@@ -9,6 +9,8 @@ from placecell.maps.marks import Station
 from placecell.maps.track import Track
 
 _IN_SIGHT = 1.5
+_IN_MIND = 9.0
+"""No band or search reaches a station from farther along the route."""
 _FRESH = 0.35
 _SMOOTHING = 0.4
 _CLOSE_ENOUGH, _SQUARE_ENOUGH = 0.008, 0.009
@@ -24,6 +26,8 @@ class Dock:
         self._seen_at = -math.inf
 
     def locate(self, scene: Scene, track: Track, remaining: float) -> None:
+        if remaining > _IN_MIND:
+            return
         by_places = scene.map_origin.compose(self.station.pose(track))
         following = scene.now - self._seen_at < 3 * _FRESH
         if not following:

@@ -8,9 +8,10 @@ from placecell.daemon.navigation.motion import DELAY, Motion
 from placecell.daemon.navigation.motion_kernels import CLEAR, PERSON, hazard
 from placecell.daemon.navigation.outline import Body, body_of, swing_of
 from placecell.daemon.navigation.scene import Scene
-from placecell.daemon.navigation.sectors import CREEP, Sectors, turned
+from placecell.daemon.navigation.sectors import CREEP, Sectors
 from placecell.daemon.navigation.steering import on_arc
 from placecell.daemon.navigation.surroundings import Surroundings
+from placecell.daemon.navigation.walkers import NOBODY
 from placecell.daemon.navigation.zones import TRESPASSING, Zones
 from placecell.drivers.types import STILL, Chassis, Floats, Twist
 from placecell.maps.track import Track
@@ -50,14 +51,17 @@ class Guard:
         )
         if share == 0:
             return STILL, "No sensor covers the way that it would move."
-        obstacles = np.concatenate([obstacles, self._surroundings.moving])
+        if len(self._surroundings.moving):
+            obstacles = np.concatenate([obstacles, self._surroundings.moving])
         return self._stoppable(scene, wish, share, obstacles, self._body_for(wish) if by_hand else self._body)
 
     def _stoppable(
         self, scene: Scene, wish: Twist, share: float, obstacles: Floats, body: Body
     ) -> tuple[Twist, str | None]:
         walkers = self._surroundings.walkers.at(scene.now + DELAY)
-        polite = min(share, self._near_people(scene, walkers) / max(abs(wish.speed), 1e-9))
+        polite = share
+        if len(walkers):
+            polite = min(share, self._near_people(scene, walkers) / max(abs(wish.speed), 1e-9))
         found, present = CLEAR, scene.base.odometry[:]
         for part in _SHARES:
             twist = on_arc(wish, polite * part, scene.twist, self._ramps)
@@ -70,7 +74,7 @@ class Guard:
         if found == PERSON:
             self.yielded = 1.0
             return STILL, "It is giving way to someone."
-        if hazard(scene.fences, walkers[:0], present, scene.state, *twist, self._ramps, body) != CLEAR:
+        if hazard(scene.fences, NOBODY, present, scene.state, *twist, self._ramps, body) != CLEAR:
             return STILL, "A keep-out zone is in the way."
         return STILL, "Something is in the way."
 
@@ -81,14 +85,11 @@ class Guard:
 
     def _near_people(self, scene: Scene, walkers: Floats) -> float:
         x, y = scene.state[:2]
-        nearest = min((math.hypot(wx - x, wy - y) for wx, wy, _, _ in walkers.tolist()), default=math.inf)
+        nearest = min(math.hypot(wx - x, wy - y) for wx, wy, _, _ in walkers.tolist())
         return _BESIDE_PEOPLE + _PER_METRE_FROM_PEOPLE * max(0.0, nearest - self._swing)
 
     def _sector_share(self, scene: Scene, wish: Twist, track: Track) -> float:
-        fix, silent = scene.fix, 0
+        fix, seen, silent, turn = scene.fix, self._surroundings, 0, 0.0
         if fix.state == "tracking" and fix.track_id is not None and fix.track_id < len(track):
-            silent = turned(
-                track.silent.item(fix.track_id), fix.pose.theta - track.poses.item(fix.track_id, 2)
-            )
-        working = self._surroundings.sonar.working(scene.sweep.time)
-        return self._sectors.share(wish, self._surroundings.tally, working, silent)
+            silent, turn = track.silent.item(fix.track_id), fix.pose.theta - track.poses.item(fix.track_id, 2)
+        return self._sectors.share(wish, seen.tally, seen.sonar.readings, scene.sweep.time, silent, turn)

@@ -5,12 +5,10 @@ Chair legs are slim too, and giving them all that room would shut every cluttere
 
 import numpy as np
 
-from placecell.daemon.navigation.outline import placed
-from placecell.drivers.types import Floats, Outline, Pose, Sweep
+from placecell.drivers.types import Floats, Outline, Pose
 from placecell.maps.fix import Fix
 from placecell.maps.track import Track
 
-_PERSON = 0.2
 _REACH = 4.5
 _MAP_ERROR = 0.1
 
@@ -20,20 +18,18 @@ class Haunts:
         self._outline = outline
         self._track, self._centre = Track(), Pose()
         self._vacant: Floats = np.empty((0, 3))
+        radius = 0.8 * outline.half_width
+        ends = outline.front + radius / 2, -outline.rear - radius / 2
+        self._at_bumpers: Floats = np.array([(end, 0.0, radius) for end in ends])
 
-    def around(self, sweep: Sweep, track: Track, fix: Fix, walkers: list[complex]) -> Floats:
-        """Discs in the odometry frame: at walkers, and where teaching found room or else at the bumpers."""
-        discs = [(walker.real, walker.imag, _PERSON) for walker in walkers]
+    def around(self, odometry: Pose, map_origin: Pose, track: Track, fix: Fix) -> tuple[Floats, Pose]:
+        """Discs where teaching found room, or else at the bumpers; and the frame that they are in."""
         if fix.state != "tracking" or fix.track_id is None:
-            radius = 0.8 * self._outline.half_width
-            for end in (self._outline.front + radius / 2, -self._outline.rear - radius / 2):
-                discs.append((*sweep.odometry.compose(Pose(end))[:2], radius))
-            return np.array(discs)
+            return self._at_bumpers, odometry
         if track is not self._track or fix.pose.distance_to(self._centre) > 1.5:
             self._track, self._centre = track, fix.pose
             self._vacant = self._found_vacant(track, fix.pose)
-        vacant = placed(self._vacant, *sweep.odometry.compose(fix.pose.inverse()))
-        return np.concatenate([vacant, discs]) if discs else vacant
+        return self._vacant, map_origin
 
     def _found_vacant(self, track: Track, centre: Pose) -> Floats:
         """For each taught pose, the body's own disc and the largest that fits in each side's clearance."""

@@ -1,7 +1,7 @@
 """Geometry that the kernels share.
 
-Kernels take the outline as `Body`, and obstacles as (n, 3) rows of x, y and radius. A negative radius
-gives a distant, noisy hit the benefit of the doubt.
+Kernels take the outline as `Body`, and obstacles as (n, 4) rows of x, y, radius and a time that only their
+maker reads. A negative radius gives a distant, noisy hit the benefit of the doubt.
 """
 
 import math
@@ -10,7 +10,9 @@ from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Floats, Outline
 
 Body = tuple[float, float, float]
-BODY = "UniTuple(f8, 3)"
+Frame = tuple[float, float, float]
+"""A `Pose` as a plain tuple, `pose[:]`, which a kernel takes ten times as fast."""
+BODY = FRAME = "UniTuple(f8, 3)"
 
 
 def body_of(outline: Outline) -> Body:
@@ -38,4 +40,13 @@ def placed(rows: Floats, x: float, y: float, theta: float) -> Floats:
     for row in range(len(rows)):
         moved[row, 0] = x + cos * rows[row, 0] - sin * rows[row, 1]
         moved[row, 1] = y + sin * rows[row, 0] + cos * rows[row, 1]
+    return moved
+
+
+@kernel("f8[:, ::1](f8[:, ::1], f8, f8, f8)")
+def posed(rows: Floats, x: float, y: float, theta: float) -> Floats:
+    """`placed` for a table whose third column is a heading."""
+    moved = placed(rows, x, y, theta)
+    for row in range(len(rows)):
+        moved[row, 2] += theta
     return moved

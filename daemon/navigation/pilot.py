@@ -11,13 +11,13 @@ from placecell.daemon.navigation.terrain import Terrain
 from placecell.daemon.navigation.vehicle import Vehicle
 from placecell.daemon.settings import DrivingSettings
 from placecell.daemon.trips import Trip
-from placecell.drivers.types import STILL, BaseReading, Chassis, Outline, SonarEcho, Sweep, Twist
+from placecell.drivers.types import STILL, BaseReading, Chassis, Outline, Pose, SonarEcho, Sweep, Twist
 from placecell.maps.building import Building
 from placecell.maps.fix import Fix
 from placecell.maps.marks import Station
 from placecell.maps.routes import Route
 
-_NO_FENCES = np.empty((0, 3))
+_NO_FENCES = np.empty((0, 4))
 
 
 class Pilot:
@@ -27,7 +27,7 @@ class Pilot:
         self._settings = settings
         self._terrain = Terrain(building, Outline(0.0, 0.0, 0.0), settings.max_speed)
         self._vehicle: Vehicle | None = None
-        self._seen: tuple[Sweep, BaseReading, Fix] | None = None
+        self._seen: tuple[Sweep, BaseReading, Fix, Pose] | None = None
         self._scene: Scene | None = None
         self._drive: Drive | HopDrive | None = None
 
@@ -47,11 +47,14 @@ class Pilot:
     def observe(
         self, sweep: Sweep, base: BaseReading, sonar: list[SonarEcho], chassis: Chassis, fix: Fix
     ) -> None:
-        if self._vehicle is None or self._vehicle.chassis != chassis:
+        if self._vehicle is None or (
+            self._vehicle.chassis is not chassis and self._vehicle.chassis != chassis
+        ):
             self._vehicle = Vehicle(chassis, self._settings.max_speed)
             self._terrain = Terrain(self._terrain.building, chassis.outline, self._vehicle.top_speed)
-        self._vehicle.surroundings.observe(sweep, base, sonar, self._terrain.building.track, fix)
-        self._seen, self._scene = (sweep, base, fix), None
+        origin = sweep.odometry.compose(fix.pose.inverse())
+        self._vehicle.surroundings.observe(sweep, base, sonar, self._terrain.building.track, fix, origin)
+        self._seen, self._scene = (sweep, base, fix, origin), None
 
     def distance(self, start_track_id: int, station: Station) -> float | None:
         return self._terrain.router.distance(start_track_id, station)
@@ -96,12 +99,12 @@ class Pilot:
 
     def _scene_at(self, now: float) -> Scene | None:
         if self._seen and self._vehicle and (self._scene is None or self._scene.now != now):
-            sweep, base, fix = self._seen
-            origin = sweep.odometry.compose(fix.pose.inverse())
+            sweep, base, fix, origin = self._seen
             obstacles, fences = self._vehicle.surroundings.still, _NO_FENCES
-            if self._terrain.zones.keep_out and fix.state != "lost":
-                fences = placed(self._terrain.zones.fences(fix.pose), *origin)
+            if fix.state != "lost" and len(posts := self._terrain.zones.fences(fix.pose)):
+                fences = placed(posts, *origin)
                 obstacles = np.concatenate([obstacles, fences])
             state = self._vehicle.motion.predict(now, base)
-            self._scene = Scene(now, sweep, base, fix, origin, state, obstacles, fences)
+            pose, twist = Pose(*state[:3]), Twist(*state[3:])
+            self._scene = Scene(now, sweep, base, fix, origin, state, pose, twist, obstacles, fences)
         return self._scene

@@ -9,7 +9,7 @@ from placecell.daemon.navigation.band_kernels import SPACING
 from placecell.daemon.navigation.flaw import Flaw
 from placecell.daemon.navigation.ground import Ground, way_back
 from placecell.daemon.navigation.motion import CYCLE
-from placecell.daemon.navigation.outline import placed
+from placecell.daemon.navigation.outline import placed, posed
 from placecell.daemon.navigation.scene import Scene
 from placecell.daemon.navigation.search import Search
 from placecell.daemon.navigation.steering import Course
@@ -76,8 +76,7 @@ class Planner:
     def plan(self, scene: Scene, station: Pose) -> Course:
         """`station` is in the odometry frame."""
         first = max(0, self.progress - _BEHIND)
-        line = placed(self._line[first : self.progress + 2 * _HORIZON], *scene.map_origin)
-        line[:, 2] += scene.map_origin.theta
+        line = posed(self._line[first : self.progress + 2 * _HORIZON], *scene.map_origin)
         ground = self._ground_near(scene)
 
         if self._search_wanted and not self._search and scene.now >= self._next_search:
@@ -105,21 +104,21 @@ class Planner:
 
     def _facing_as_band(self, point: Floats) -> Pose:
         """A point of the line, facing backward if that is how the band ends."""
-        x, y, heading = point[:3].tolist()
-        return Pose(x, y, heading if math.cos(heading - self.band.end.theta) > 0 else heading + math.pi)
+        x, y, heading, _, _ = point.tolist()
+        return Pose(x, y, heading if math.cos(heading - self.band.end_heading) > 0 else heading + math.pi)
 
     def _grow(self, line: Floats, first: int, station: Pose) -> None:
         tip = min(self._tip + _GROWTH, self.progress + _HORIZON, self._last)
         if tip <= self._tip or self._flaw.index is not None or self._search or self._tip < first:
             return
-        old, new = line[self._tip - first], self._facing_as_band(line[tip - first])
+        old, new = line[self._tip - first].tolist(), self._facing_as_band(line[tip - first])
         end, self._tip = self.band.end, tip
         if tip == self._last:
             self.band.extend(Pose(station.x, station.y, end.theta))
             self.band.extend(station)
             return
         self.band.extend(Pose(end.x + new.x - old[0], end.y + new.y - old[1], new.theta))
-        if new.theta != line[tip - first, 2] and tip >= self._faced_away_at + _LOOK_TO_TURN:
+        if new.theta != line.item(tip - first, 2) and tip >= self._faced_away_at + _LOOK_TO_TURN:
             self._faced_away_at, self._search_wanted = tip, True  # Look for room to turn round in.
 
     def _watch_flaw(self, now: float, first: int) -> None:

@@ -1,14 +1,13 @@
 """One cycle's knowledge, as the drive and the guard read it."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from placecell.daemon.navigation.motion_kernels import State
 from placecell.drivers.types import BaseReading, Floats, Pose, Sweep, Twist
 from placecell.maps.fix import Fix
 
 
-@dataclass(frozen=True, slots=True)
-class Scene:
+class Scene(Struct, frozen=True):
     """Positions are in the odometry frame, which never jumps."""
 
     now: float
@@ -19,14 +18,9 @@ class Scene:
     """The map's frame, by the latest fix."""
     state: State
     """The robot's, once a command given now takes effect."""
+    pose: Pose
+    twist: Twist
+    """The parts of `state`."""
     obstacles: Floats
     """Those that stand still, and the fences."""
     fences: Floats
-
-    @property
-    def pose(self) -> Pose:
-        return Pose(*self.state[:3])
-
-    @property
-    def twist(self) -> Twist:
-        return Twist(*self.state[3:])

@@ -33,7 +33,7 @@ class Search:
         self._heading, self.exact, self._body = heading, exact, body
         self._corner = np.append((stem[-1, :2] + goals[0, :2] - SIDE * CELL) / 2, 0.0)
         start = stem[-1] - self._corner
-        self._obstacles = obstacles - self._corner
+        self._obstacles = obstacles[:, :3] - self._corner
         room = kernels.room_at(self._obstacles, start[0], start[1], start[2], body)
         self._least_room = min(LEAST_ROOM + 0.007, room - 0.002)
 

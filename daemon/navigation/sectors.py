@@ -4,7 +4,9 @@ import math
 
 import numpy as np
 
-from placecell.drivers.types import Bools, Chassis, Ints, Twist
+from placecell.daemon.navigation.sonar_kernels import FRESH, TIME
+from placecell.drivers.compiled import kernel
+from placecell.drivers.types import Bools, Chassis, Floats, Ints, Twist
 from placecell.maps.track import SECTORS
 
 CREEP = 0.15
@@ -21,36 +23,45 @@ class Sectors:
         cos, sin = np.cos(bearings), np.sin(bearings)
         to_end = np.where(cos > 0, outline.front, outline.rear) / np.abs(cos)
         to_side = outline.half_width / np.abs(sin)
-        self._edges = np.minimum(to_end, to_side) * (cos + 1j * sin)
-        self._outward = np.where(to_end < to_side, np.sign(cos), 1j * np.sign(sin))
+        reach, at_end = np.minimum(to_end, to_side), to_end < to_side
+        self._rim = np.column_stack([reach * cos, reach * sin, at_end * np.sign(cos), ~at_end * np.sign(sin)])
         discs = np.array([mount.theta for mount in chassis.sonar])
         self._heard_by = np.cos(bearings[:, None] - discs) > math.cos(_SONAR_COVER)
-        self._heard_all_round, self._all = self._heard_by.any(axis=1).all(), SECTORS + len(discs)
 
-    def share(self, wish: Twist, tally: Ints, discs_working: Bools, taught_silent: int) -> float:
-        """How much of `wish` is allowed. Bit k of `taught_silent` is the robot's own sector k."""
-        if (
-            self._heard_all_round
-            and np.count_nonzero(tally[:, 0]) + np.count_nonzero(discs_working) == self._all
-        ):
-            return 1.0
-        heard = self._heard_by @ discs_working
-        unseen = tally[:, 0] == 0
-        silent = (4 * tally[:, 1] < tally[:, 0]) & ~heard & (taught_silent >> np.arange(SECTORS) & 1 == 0)
-        if not (doubtful := unseen | silent).any():
-            return 1.0
-        velocities = wish.speed + 1j * wish.turn_rate * self._edges
-        outward = (velocities * self._outward.conj()).real
-        entered = doubtful & (outward > _SWINGS * np.abs(velocities))
-        if (entered & unseen & ~heard).any():
+    def share(self, wish: Twist, tally: Ints, sonar: Floats, now: float, silent: int, turn: float) -> float:
+        """How much of `wish` is allowed, at a `turn` from a taught pose whose `silent` sectors these are."""
+        return _share(self._rim, self._heard_by, *wish, tally, sonar, now - FRESH, silent, turn)
+
+
+@kernel("f8(f8[:, ::1], b1[:, ::1], f8, f8, i8[:, ::1], f8[:, ::1], f8, i8, f8)")
+def _share(
+    rim: Floats,
+    heard_by: Bools,
+    speed: float,
+    turn_rate: float,
+    tally: Ints,
+    sonar: Floats,
+    fresh_since: float,
+    taught_silent: int,
+    turn: float,
+) -> float:
+    """A row of `rim` is a point of the outline and its outward normal."""
+    fastest = CREEP
+    for sector in range(SECTORS):
+        beams, hits = tally[sector, 0], tally[sector, 1]
+        ahead, left = speed - turn_rate * rim[sector, 1], turn_rate * rim[sector, 0]
+        outward = ahead * rim[sector, 2] + left * rim[sector, 3]
+        if 4 * hits >= beams > 0 or outward <= _SWINGS * math.sqrt(ahead * ahead + left * left):
+            continue
+        heard = as_taught = False
+        for disc in range(len(sonar)):
+            heard |= heard_by[sector, disc] and sonar[disc, TIME] > fresh_since
+        for slack in range(-1, 2):
+            as_taught |= (
+                taught_silent >> (sector + round(turn / math.tau * SECTORS) + slack) % SECTORS & 1 > 0
+            )
+        if not (beams or heard):
             return 0.0
-        return CREEP / float(outward[entered].max(initial=CREEP))
-
-
-def turned(silent: int, angle: float) -> int:
-    """A taught pose's silent sectors, for a robot turned by `angle` from it, with a sector's slack."""
-    full = (1 << SECTORS) - 1
-    shift = round(angle / math.tau * SECTORS)
-    twice = silent | silent << SECTORS
-    before, at, after = (twice >> (shift + slack) % SECTORS & full for slack in (-1, 0, 1))
-    return before | at | after
+        if not (beams and (heard or as_taught)):
+            fastest = max(fastest, outward)
+    return CREEP / fastest

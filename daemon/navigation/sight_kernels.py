@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from placecell.daemon.navigation.outline import BODY, Body, gap
+from placecell.daemon.navigation.outline import BODY, FRAME, Body, Frame, gap
 from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Bools, Floats, Ints, Octets
 from placecell.maps.track import SECTORS
@@ -23,25 +23,44 @@ _OWN_BODY = -0.06
 _AFTERGLOW = 0.55
 """Seconds for which a hit outlives beams that neither confirm nor refute it."""
 
+_MOST_REMEMBERED = 600
+_TABLE = "f8[:, ::1]"
 
-@kernel(
-    f"i8(f8[:, ::1], f8[::1], u1[::1], f8[:, ::1], f8, f8, f8, {BODY}, f8[:, ::1], i8[:, ::1], f8[:, ::1])"
-)
-def look(
+
+@subkernel
+def _turns(angle: float) -> float:
+    """In [0, 1)."""
+    turns = angle * (1 / math.tau) + 4
+    return turns - int(turns)
+
+
+@subkernel
+def _bearing(dx: float, dy: float) -> float:
+    """`atan2` to a tenth of a degree, in a fifth of its time."""
+    across, along = abs(dy), abs(dx)
+    slope = min(across, along) / (max(across, along) + 1e-12)
+    angle = slope * (math.pi / 4 + (1 - slope) * (0.2447 + 0.0663 * slope))
+    angle = math.pi / 2 - angle if across > along else angle
+    return math.copysign(math.pi - angle if dx < 0 else angle, dy)
+
+
+@subkernel
+def _look(
     origins: Floats,
     bearings: Floats,
     kinds: Octets,
     hits: Floats,
-    x: float,
-    y: float,
-    theta: float,
+    pose: Frame,
     body: Body,
     view: Floats,
     tally: Ints,
     points: Floats,
 ) -> int:
     """Fill the view, count each sector's beams and hits, and average runs of hits into `points`."""
+    x, y, theta = pose
     cos, sin = math.cos(theta), math.sin(theta)
+    view.fill(UNSEEN)
+    tally.fill(0)
     laser = hit = count = run = 0
     first_x = first_y = sum_x = sum_y = 0.0
     for beam in range(len(bearings)):
@@ -50,11 +69,10 @@ def look(
             laser = min(beam, 1)
             view[laser, 0], view[laser, 1] = x + cos * ox - sin * oy, y + sin * ox + cos * oy
             view[laser, 2] = theta
-        turns = bearings[beam] * (1 / math.tau) + 4
-        degree, sector = 3 + int(turns * DEGREES) % DEGREES, int(turns * SECTORS) % SECTORS
+        turns = _turns(bearings[beam])
+        degree, sector = 3 + int(turns * DEGREES), int(turns * SECTORS)
         tally[sector, 0] += 1
-        if view[laser, degree] == UNSEEN:
-            view[laser, degree] = SILENT
+        view[laser, degree] = SILENT if view[laser, degree] == UNSEEN else view[laser, degree]
         if kinds[beam]:
             continue
         px, py = hits[hit, 0], hits[hit, 1]
@@ -70,7 +88,7 @@ def look(
         sum_x, sum_y, run = sum_x + px, sum_y + py, run + 1
         points[count - 1, 0] = x + (cos * sum_x - sin * sum_y) / run
         points[count - 1, 1] = y + (sin * sum_x + cos * sum_y) / run
-        points[count - 1, 2] = -0.015 * max(0.0, distance - 1.2)
+        points[count - 1, 2], points[count - 1, 3] = -0.015 * max(0.0, distance - 1.2), 0.0
     return count
 
 
@@ -82,11 +100,12 @@ def _beyond(view: Floats, x: float, y: float, width: float) -> float:
         laser = choice ^ nearer
         dx, dy = x - view[laser, 0], y - view[laser, 1]
         distance = math.sqrt(dx * dx + dy * dy)
-        centre = int(((math.atan2(dy, dx) - view[laser, 2]) / math.tau + 4) * DEGREES)
+        centre = int(_turns(_bearing(dx, dy) - view[laser, 2]) * DEGREES)
         spread = math.ceil(width / (distance + 0.2) * (DEGREES / math.tau))
         nearest = SILENT
         for degree in range(centre - spread, centre + spread + 1):
-            nearest = min(nearest, view[laser, 3 + degree % DEGREES])
+            wrapped = degree + DEGREES * ((degree < 0) - (degree >= DEGREES))
+            nearest = min(nearest, view[laser, 3 + wrapped])
             if nearest < distance:
                 break
         if nearest != UNSEEN:
@@ -94,8 +113,8 @@ def _beyond(view: Floats, x: float, y: float, width: float) -> float:
     return -SILENT
 
 
-@kernel("i8(f8[:, ::1], i8, f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, f8, f8, b1[::1])")
-def recall(
+@subkernel
+def _recall(
     points: Floats,
     count: int,
     before: Floats,
@@ -116,7 +135,7 @@ def recall(
     for index in range(fresh + len(before)):
         source, row = (points, index) if index < fresh else (before, index - fresh)
         px, py = source[row, 0], source[row, 1]
-        column, line = math.floor(px / _CELL) % _CELLS, math.floor(py / _CELL) % _CELLS
+        column, line = math.floor(px / _CELL) & _CELLS - 1, math.floor(py / _CELL) & _CELLS - 1
         near = max(abs(px - x), abs(py - y)) < _CELL * (_CELLS // 2 - 1)
         if index < fresh:
             moving[index] = _beyond(old_view, px, py, 0.07) > 0.16
@@ -138,9 +157,19 @@ def recall(
     return count
 
 
-@kernel("void(f8[:, ::1], i8, f8[:, ::1])")
-def allow_for_feet(points: Floats, count: int, haunts: Floats) -> None:
-    """Widen whatever is as slim as a pair of legs and stands in one of the discs `haunts`."""
+@subkernel
+def _haunted(x: float, y: float, doubt: float, discs: Floats) -> bool:
+    for disc in range(len(discs)):
+        radius = max(0.0, discs[disc, 2] - doubt)
+        if (x - discs[disc, 0]) ** 2 + (y - discs[disc, 1]) ** 2 < radius * radius:
+            return True
+    return False
+
+
+@subkernel
+def _allow_for_feet(points: Floats, count: int, haunts: Floats, frame: Frame, walkers: Floats) -> None:
+    """Widen whatever is as slim as a pair of legs and stands in one of the discs `haunts` or `walkers`."""
+    cos, sin = math.cos(frame[2]), math.sin(frame[2])
     first = 0
     for last in range(count):
         x, y = points[last, 0], points[last, 1]
@@ -149,10 +178,48 @@ def allow_for_feet(points: Floats, count: int, haunts: Floats) -> None:
         if (points[first, 0] - x) ** 2 + (points[first, 1] - y) ** 2 < _LEGS**2:
             middle = (first + last) // 2
             x, y, doubt = points[middle, 0], points[middle, 1], -3 * points[middle, 2]
-            for disc in range(len(haunts)):
-                radius = max(0.0, haunts[disc, 2] - doubt)
-                if (x - haunts[disc, 0]) ** 2 + (y - haunts[disc, 1]) ** 2 < radius * radius:
-                    for row in range(first, last + 1):
-                        points[row, 2] += _FEET
-                    break
+            dx, dy = x - frame[0], y - frame[1]
+            vacant = _haunted(cos * dx + sin * dy, cos * dy - sin * dx, doubt, haunts)
+            if vacant or _haunted(x, y, doubt, walkers):
+                for row in range(first, last + 1):
+                    points[row, 2] += _FEET
         first = last + 1
+
+
+@kernel(
+    f"Tuple(({_TABLE}, i8))({_TABLE}, f8[::1], u1[::1], {_TABLE}, {FRAME}, {BODY}, "
+    f"{_TABLE}, {FRAME}, {_TABLE}, {_TABLE}, f8, f8[:, :, ::1], i8, i8[:, ::1])"
+)
+def see(
+    origins: Floats,
+    bearings: Floats,
+    kinds: Octets,
+    hits: Floats,
+    pose: Frame,
+    body: Body,
+    haunts: Floats,
+    haunts_frame: Frame,
+    walkers: Floats,
+    before: Floats,
+    elapsed: float,
+    views: Floats,
+    sweeps: int,
+    tally: Ints,
+) -> tuple[Floats, int]:
+    """The obstacles, with those that stand still first, and how many do.
+
+    `views` is a ring, which has had this many `sweeps`.
+    """
+    view, old_view = views[sweeps % len(views)], views[max(0, sweeps + 1 - len(views)) % len(views)]
+    points = np.empty((len(hits) + _MOST_REMEMBERED, 4))
+    moving = np.zeros(len(points), np.bool_)
+    count = _look(origins, bearings, kinds, hits, pose, body, view, tally, points)
+    _allow_for_feet(points, count, haunts, haunts_frame, walkers)
+    count = _recall(points, count, before, view, old_view, pose[0], pose[1], elapsed, moving)
+    obstacles, still = np.empty((count, 4)), count - np.count_nonzero(moving)
+    next_still, next_moving = 0, still
+    for row in range(count):
+        for column in range(4):
+            obstacles[next_moving if moving[row] else next_still, column] = points[row, column]
+        next_still, next_moving = next_still + (not moving[row]), next_moving + moving[row]
+    return obstacles, still

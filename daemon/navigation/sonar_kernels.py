@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from placecell.daemon.navigation.outline import FRAME, Frame
 from placecell.drivers.compiled import kernel, subkernel
 from placecell.drivers.types import Floats
 
@@ -27,8 +28,17 @@ def _range_in_cone(readings: Floats, disc: int, x: float, y: float, widened: flo
     return math.sqrt(dx * dx + dy * dy) if inside else math.inf
 
 
-@kernel("f8[:, ::1](f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, f8, f8)")
-def hear(before: Floats, readings: Floats, hits: Floats, now: float, x: float, y: float) -> Floats:
+@subkernel
+def _aim(readings: Floats, disc: int, mounts: Floats, pose: Frame) -> None:
+    x, y, theta = pose
+    cos, sin, ahead, left = math.cos(theta), math.sin(theta), mounts[disc, 0], mounts[disc, 1]
+    readings[disc, X], readings[disc, Y] = x + cos * ahead - sin * left, y + sin * ahead + cos * left
+    readings[disc, COS] = math.cos(theta + mounts[disc, 2])
+    readings[disc, SIN] = math.sin(theta + mounts[disc, 2])
+
+
+@kernel(f"f8[:, ::1](f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, {FRAME})")
+def hear(before: Floats, readings: Floats, mounts: Floats, hits: Floats, now: float, pose: Frame) -> Floats:
     """The points that stay of `before`, and arcs for the readings made `now` that no laser hit explains.
 
     The fourth column is when a point expires: soon if it was heard just once, as a passer-by is.
@@ -38,7 +48,10 @@ def hear(before: Floats, readings: Floats, hits: Floats, now: float, x: float, y
         points[row, 0], points[row, 1], points[row, 3] = before[row, 0], before[row, 1], before[row, 3]
     for disc in range(len(readings)):
         echo, expires = readings[disc, RANGE], now + FRESH
-        if readings[disc, TIME] != now or echo >= REACH:
+        if readings[disc, TIME] != now:
+            continue
+        _aim(readings, disc, mounts, pose)
+        if echo >= REACH:
             continue
         for row in range(len(before)):  # A new echo stands in for older ones.
             if (
@@ -64,7 +77,7 @@ def hear(before: Floats, readings: Floats, hits: Floats, now: float, x: float, y
     count = 0
     for row in range(max(0, total - _MOST_POINTS), total):
         px, py, expires = points[row, 0], points[row, 1], points[row, 3]
-        stays = now < expires and (px - x) ** 2 + (py - y) ** 2 < (REACH + 0.6) ** 2
+        stays = now < expires and (px - pose[0]) ** 2 + (py - pose[1]) ** 2 < (REACH + 0.6) ** 2
         for disc in range(len(readings)):
             # Echoes get lost, so one long reading proves nothing.
             clear = min(readings[disc, RANGE], readings[disc, RANGE_BEFORE], REACH) - _SHORT

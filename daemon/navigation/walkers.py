@@ -13,6 +13,8 @@ _FORGET = 0.45
 _LINGER = 20.0
 _SIGHTINGS = 3
 _SLOWEST = 0.2
+_HAUNT = 0.2
+NOBODY = np.empty((0, 4))
 
 
 @dataclass(slots=True)
@@ -28,14 +30,18 @@ class _Walker:
 
 class Walkers:
     def __init__(self) -> None:
+        self.last_seen: Floats = NOBODY
+        """Discs where people are walking, and where they lately stopped or went out of sight."""
         self._walkers: list[_Walker] = []
         self._halted: deque[_Walker] = deque(maxlen=24)
 
     def watch(self, now: float, moving: Floats) -> None:
+        if not (self._walkers or len(moving) > 1 or (self._halted and self._outstayed(now))):
+            return
         for walker in self._walkers:
             if now - walker.seen_at >= _FORGET and walker.sightings >= _SIGHTINGS:
                 self._halted.append(walker)
-        while self._halted and now - self._halted[0].seen_at > _LINGER:
+        while self._halted and self._outstayed(now):
             self._halted.popleft()
         self._walkers = [walker for walker in self._walkers if now - walker.seen_at < _FORGET]
         for position in _clumps(moving):
@@ -47,12 +53,8 @@ class Walkers:
             known.velocity += surprise / (now - known.seen_at) * max(0.25, 0.8 / known.sightings)
             known.position, known.seen_at = position - 0.3 * surprise, now
             known.sightings += 1
-
-    def last_seen(self) -> list[complex]:
-        """Where people are walking, and where they lately stopped or went out of sight."""
-        return [
-            walker.position for walker in (*self._walkers, *self._halted) if walker.sightings >= _SIGHTINGS
-        ]
+        seen = [each.position for each in (*self._walkers, *self._halted) if each.sightings >= _SIGHTINGS]
+        self.last_seen = np.array([(spot.real, spot.imag, _HAUNT) for spot in seen]) if seen else NOBODY
 
     def at(self, time: float) -> Floats:
         """(n, 4): the position and velocity of each, in the odometry frame."""
@@ -61,12 +63,15 @@ class Walkers:
             for walker in self._walkers
             if walker.sightings >= _SIGHTINGS and abs(walker.velocity) > _SLOWEST
         ]
-        return np.array(rows, np.complex128).reshape(-1, 2).view(np.float64)
+        return np.array(rows).view(np.float64) if rows else NOBODY
+
+    def _outstayed(self, now: float) -> bool:
+        return now - self._halted[0].seen_at > _LINGER
 
 
 def _clumps(points: Floats) -> list[complex]:
     clumps: list[list[complex]] = []
-    for x, y in points[:, :2].tolist():
+    for x, y, _, _ in points.tolist():
         for clump in clumps:
             if math.hypot(x - clump[0].real, y - clump[0].imag) < _SIZE:
                 clump.append(complex(x, y))

@@ -16,14 +16,14 @@ _POST_SPACING, _FENCE_REACH = 0.06, 7.0
 class Polygon:
     def __init__(self, name: str, corners: Floats, speed: float = 0.0) -> None:
         self.name, self.speed = name, speed
-        self.low, self.high = corners.min(axis=0), corners.max(axis=0)
+        self.low: list[float] = corners.min(axis=0).tolist()
+        self.high: list[float] = corners.max(axis=0).tolist()
         self._starts = corners @ (1, 1j)
         self._sides = np.roll(self._starts, -1) - self._starts + 1e-12
 
     def is_near(self, x: float, y: float, reach: float) -> bool:
-        return bool(
-            self.low[0] - reach < x < self.high[0] + reach and self.low[1] - reach < y < self.high[1] + reach
-        )
+        (left, bottom), (right, top) = self.low, self.high
+        return left - reach < x < right + reach and bottom - reach < y < top + reach
 
     def holds(self, pose: Pose) -> bool:
         return self.is_near(pose.x, pose.y, 0.0) and bool(self.depth(np.array([pose[:2]]))[0] > 0)
@@ -60,23 +60,26 @@ class Zones:
             for kind in ("keep_out", "slow", "open")
         )
         self._fenced_around = Pose(math.inf)
-        self._fences: Floats = np.empty((0, 3))
+        self._fences: Floats = np.empty((0, 4))
 
     def trespassed(self, pose: Pose) -> str | None:
         """The keep-out zone that the axle is in, as after a push or when one is drawn over the robot."""
-        return next((zone.name for zone in self.keep_out if zone.holds(pose)), None)
+        for zone in self.keep_out:
+            if zone.holds(pose):
+                return zone.name
+        return None
 
     def approves(self, pose: Pose) -> bool:
         return any(zone.holds(pose) for zone in self.open)
 
     def fences(self, pose: Pose) -> Floats:
         """The keep-out boundaries near the robot, as obstacles."""
-        if pose.distance_to(self._fenced_around) > 1.0:
+        if self.keep_out and pose.distance_to(self._fenced_around) > 1.0:
             near = [zone for zone in self.keep_out if zone.is_near(pose.x, pose.y, _FENCE_REACH)]
             posts = np.vstack(
                 [np.empty((0, 2)), *(zone.posts(pose.x, pose.y, _FENCE_REACH) for zone in near)]
             )
-            self._fenced_around, self._fences = pose, np.insert(posts, 2, _FENCE_RADIUS, axis=1)
+            self._fenced_around, self._fences = pose, np.insert(posts, [2, 2], (_FENCE_RADIUS, 0.0), axis=1)
         return self._fences
 
     def speed_limit(self, pose: Pose, body_reach: float, braking: float) -> float:
