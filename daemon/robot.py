@@ -29,7 +29,7 @@ from placecell.maps.building import Building
 from placecell.maps.fix import Fix
 
 SCAN_INTERVAL = 0.18
-DOZE = 0.45
+DOZE = 0.95
 """A parked robot looks at a sweep only this often, which leaves the Pi idle."""
 
 
@@ -51,6 +51,10 @@ class Robot:
     @property
     def building(self) -> Building:
         return self.parts.atlas.building
+
+    @property
+    def resting(self) -> bool:
+        return self.parts.parked and self._base is not None and self._base.twist == STILL
 
     def step(self, event: CoreEvent) -> list[Effect]:
         parts, out = self.parts, self._out

@@ -3,12 +3,23 @@
 Ports are named `laser0`, `laser1`, `base`, `compass` and `gamepad`.
 """
 
+from collections.abc import Callable
+from typing import Protocol
+
 from msgspec import Struct
 
 from placecell.drivers.types import BaseReading, Chassis, Twist
 
 LEASE = 0.3
 """Seconds for which a `Grant` holds."""
+
+
+class Watcher(Protocol):
+    """Says when a port has bytes, as an event loop does."""
+
+    def add_reader(self, handle: int, read: Callable[[], None], /) -> object: ...
+
+    def remove_reader(self, handle: int, /) -> object: ...
 
 
 class Event(Struct, frozen=True, tag=True):

@@ -14,7 +14,7 @@ from placecell.daemon.protocol import Command, HealthMessage, Job, Perishable, R
 from placecell.daemon.robot import Robot
 from placecell.daemon.settings import Settings
 from placecell.drivers.base.link import ArcosLink
-from placecell.drivers.compass.reader import CompassReader
+from placecell.drivers.compass.reader import PERIOD, CompassReader
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.ports import Closed, DeviceEvent, Grant, LeaseExpired, Opened, Received, SetBaud, Write
 from placecell.hil.hardware import Hardware
@@ -24,6 +24,7 @@ EPOCH = 1_767_261_600.0
 """The wall time at which every virtual clock starts, so that trials repeat exactly."""
 WORK_TIME = 0.25
 """How long each of the worker's tasks takes on the virtual clock."""
+TICKS_A_POLL = round(PERIOD / TICK)
 LONGEST_ANSWER = 60.0
 OWN_ID = "rig-"
 START_UP = 20.0
@@ -106,7 +107,7 @@ class Rig:
                 self.step(Received(now, port, data))
         hardware.now = end
         self.world.step(end)
-        if self._compass and not self.hardware.bus.blocked:
+        if self._compass and not (self._cycles % TICKS_A_POLL or hardware.bus.blocked):
             for event in self._compass.poll(self.hardware.clock):
                 self.step(event)
         while self._work and self._work[0].time <= end:

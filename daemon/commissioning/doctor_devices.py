@@ -25,7 +25,7 @@ class _Listener:
         self.devices = Devices(settings)
         self.report: dict[str, str] = {}
         self.arrivals: dict[int, set[float]] = defaultdict(set)
-        self._hardware = Hardware(settings, self._hear)
+        self._hardware = Hardware(settings, self._hear, self._tick)
 
     async def listen(self) -> None:
         """Until all have worked for a moment, or patience runs out."""
@@ -34,11 +34,13 @@ class _Listener:
             start = troubled = now = time.monotonic()
             while now - troubled < SAMPLE and now - start < PATIENCE:
                 await asyncio.sleep(TICK)
-                for action in self.devices.tick(now := time.monotonic()):
-                    self._hardware.act(action)
-                self.report = self.devices.report(now)
+                self.report = self.devices.report(now := time.monotonic())
                 troubled = troubled if set(self.report.values()) == {"ok"} else now
             running.cancel()
+
+    def _tick(self) -> None:
+        for action in self.devices.tick(time.monotonic()):
+            self._hardware.act(action)
 
     def _hear(self, event: DeviceEvent) -> None:
         for result in self.devices.handle(event):

@@ -15,7 +15,7 @@ from typing import Any
 import structlog
 
 from placecell.daemon import events
-from placecell.daemon.events import TICK, Asked, CoreEvent, Effect, StorageChanged, Tick
+from placecell.daemon.events import Asked, CoreEvent, Effect, StorageChanged, Tick
 from placecell.daemon.protocol import Command, Error, ErrorCode, HistoryQuery, JobMessage, Refusal, Reply
 from placecell.daemon.robot import Robot
 from placecell.daemon.settings import Settings
@@ -69,7 +69,7 @@ class Daemon:
         self._worker = Worker(self.step, self._crash)
         self._hook = Hook(settings.hook)
         self._gateway = Gateway(settings, self.execute, lambda: self._robot.building)
-        self._hardware = Hardware(settings, self.step)
+        self._hardware = Hardware(settings, self.step, self._tick)
 
     async def run(self) -> None:
         for request in (signal.SIGTERM, signal.SIGINT):
@@ -82,7 +82,6 @@ class Daemon:
             running.push_async_callback(self._finish_saving, self._watched(self._writer.run()))
             for service in (self._hook.run(), self._hardware.run()):
                 running.push_async_callback(_cancel, self._watched(service))
-            self._loop.call_soon(self._tick, self._loop.time())
             self._notifier.send("READY=1")
             log.info("ready", data=self._settings.data, places=len(self._robot.building.places))
             try:
@@ -142,12 +141,11 @@ class Daemon:
     def _ask(self, command: Command) -> None:
         self.step(Asked(time.monotonic(), command))
 
-    def _tick(self, due: float) -> None:
+    def _tick(self) -> None:
         self.step(Tick(now := time.monotonic(), time.time()))
         if not self._ended.done():
             self._notifier.feed_watchdog(now)
-            due = max(due + TICK, now)
-            self._loop.call_at(due, self._tick, due)
+            self._hardware.rest(self._robot.resting)
 
     def _watched(self, service: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """If a part dies, the daemon ends and systemd starts a whole one."""

@@ -6,8 +6,9 @@ import termios
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
-from placecell.drivers.ports import Closed, DeviceEvent, Opened, PortAction, Received, Write
+from placecell.drivers.ports import Closed, DeviceEvent, Opened, PortAction, Received, Watcher, Write
 from placecell.drivers.serial_port import explain, open_serial
 
 RETRY = 0.5
@@ -21,10 +22,11 @@ Emit = Callable[[DeviceEvent], None]
 class Port:
     """A device that is only read, such as the gamepad."""
 
-    def __init__(self, name: str, path: str, emit: Emit) -> None:
+    def __init__(self, name: str, path: str, emit: Emit, watcher: Watcher | None = None) -> None:
         self.name, self.path = name, path
         self._emit = emit
         self._loop = asyncio.get_running_loop()
+        self._watcher: Watcher = watcher or self._loop
         self._handle: int | None = None
         self._lost: asyncio.Future[str] = self._loop.create_future()
 
@@ -48,7 +50,7 @@ class Port:
 
     async def _serve(self, handle: int) -> str:
         try:
-            self._loop.add_reader(handle, self._read, handle)
+            self._watcher.add_reader(handle, partial(self._read, handle))
         except PermissionError:  # What epoll says of an ordinary file.
             return f"{self.path} is not a device"
         self._handle, self._lost = handle, self._loop.create_future()
@@ -57,7 +59,7 @@ class Port:
             return await self._lost
         finally:
             self._handle = None
-            self._loop.remove_reader(handle)
+            self._watcher.remove_reader(handle)
 
     def _open(self) -> int:
         return os.open(self.path, os.O_RDONLY | os.O_NONBLOCK)
@@ -108,9 +110,9 @@ class LaserPort(Port):
     def _receive(self, handle: int, data: bytes) -> None:
         super()._receive(handle, data)
         if not data.endswith(b"\n\n"):
-            self._loop.remove_reader(handle)
+            self._watcher.remove_reader(handle)
             self._loop.call_later(GATHER, self._listen_again, self._lost)
 
     def _listen_again(self, connection: asyncio.Future[str]) -> None:
         if self._handle is not None and connection is self._lost:
-            self._loop.add_reader(self._handle, self._read, self._handle)
+            self._watcher.add_reader(self._handle, partial(self._read, self._handle))

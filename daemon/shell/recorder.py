@@ -30,7 +30,7 @@ SEGMENT = 10.0
 """Seconds between checkpoints, and so the most that a recording starts ahead of what it is for."""
 LEAD_UP = 30.0
 AFTERMATH = 2.0
-FLUSH = 0.5
+FLUSH = 0.65
 REPEAT = 3600.0
 """A parked robot records the same fault only this often: a loose plug must not wear out the card."""
 PARTS_OF_CAP = 5

@@ -12,9 +12,7 @@ from contextlib import suppress
 
 from placecell.daemon.events import CoreEvent, StartWork, WorkDone
 from placecell.daemon.shell.ports import Emit
-from placecell.drivers.compass.reader import CompassReader
-
-COMPASS_PERIOD, STANDING_COMPASS_PERIOD = 0.1, 0.22
+from placecell.drivers.compass.reader import PERIOD, CompassReader
 
 
 class Worker:
@@ -47,14 +45,14 @@ class Worker:
             _post(self._loop, lambda: self._step(WorkDone(time.monotonic(), work.ticket, result)))
 
 
-async def poll_compass(reader: CompassReader, emit: Emit, moving: Callable[[], bool]) -> None:
-    """Until it is cancelled."""
+async def poll_compass(reader: CompassReader, emit: Emit) -> None:
+    """Until it is cancelled. `emit` is called from the thread."""
     loop, ended = asyncio.get_running_loop(), threading.Event()
 
     def poll() -> None:
-        while not ended.wait(COMPASS_PERIOD if moving() else STANDING_COMPASS_PERIOD):
+        while not ended.wait(PERIOD):
             for event in reader.poll(time.monotonic):
-                _post(loop, emit, event)
+                emit(event)
         reader.close()
 
     threading.Thread(target=poll, name="compass", daemon=True).start()

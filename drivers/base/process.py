@@ -7,25 +7,30 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
 from placecell.drivers.base.channel import LONGEST_MESSAGE
 from placecell.drivers.base.handshake import PORT
 from placecell.drivers.base.lease import BRAKING_TIME
-from placecell.drivers.ports import LEASE, Closed, DeviceEvent, Grant, LeaseExpired
+from placecell.drivers.ports import LEASE, Closed, DeviceEvent, Grant, LeaseExpired, Watcher
 from placecell.drivers.settings import BaseSettings
 from placecell.drivers.types import STILL
 
 RESTART_PAUSE = 0.5
 HUNG = 15
-"""Seconds of silence. A living child reports every attempt to connect, and ARIA's can take ten."""
+LOOK_EVERY = 3
+"""Seconds of silence, and how often they are counted. A living child reports every attempt to connect, and
+ARIA's can take ten."""
 
 
 class BaseProcess:
-    def __init__(self, settings: BaseSettings, emit: Callable[[DeviceEvent], None]) -> None:
+    def __init__(
+        self, settings: BaseSettings, emit: Callable[[DeviceEvent], None], watcher: Watcher | None = None
+    ) -> None:
         self.child: subprocess.Popen[bytes] | None = None
-        self._settings, self._emit = settings, emit
+        self._settings, self._emit, self._watcher = settings, emit, watcher
         self._decoder = msgspec.msgpack.Decoder(list[DeviceEvent])
         self._socket: socket.socket | None = None
         self._supervisor: asyncio.Task[None] | None = None
@@ -67,7 +72,7 @@ class BaseProcess:
 
     async def _run_child(self) -> None:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        loop, ended = asyncio.get_running_loop(), asyncio.Event()
+        watcher, ended = self._watcher or asyncio.get_running_loop(), asyncio.Event()
         with ours:
             with theirs:
                 arguments = str(theirs.fileno()), msgspec.json.encode(self._settings).decode()
@@ -80,17 +85,17 @@ class BaseProcess:
                 )
             ours.setblocking(False)
             self._socket, self._quiet_seconds = ours, 0
-            loop.add_reader(ours, self._read, ours, ended)
+            watcher.add_reader(ours.fileno(), partial(self._read, ours, ended))
             try:
                 # Counted, not timed: if the daemon itself was suspended, the child is not to blame.
-                while not ended.is_set() and self._quiet_seconds < HUNG:
+                while not ended.is_set() and self._quiet_seconds <= HUNG:
                     with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(1):
+                        async with asyncio.timeout(LOOK_EVERY):
                             await ended.wait()
-                    self._quiet_seconds += 1
+                    self._quiet_seconds += LOOK_EVERY
             finally:
                 self._socket = None
-                loop.remove_reader(ours)
+                watcher.remove_reader(ours.fileno())
 
     def _read(self, connection: socket.socket, ended: asyncio.Event) -> None:
         self._quiet_seconds = 0

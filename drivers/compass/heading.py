@@ -7,7 +7,7 @@ from placecell.drivers.compass.chips import CHIPS, Sample
 from placecell.drivers.settings import CompassSettings
 from placecell.drivers.types import wrap
 
-STALE = 0.5
+STALE = 0.75
 AGREEMENT = math.radians(20)
 
 

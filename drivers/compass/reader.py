@@ -19,6 +19,8 @@ from placecell.drivers.ports import Closed, DeviceEvent, Opened, Received, Sent
 from placecell.drivers.settings import CompassSettings
 
 PORT = "compass"
+PERIOD = 0.2
+"""Seconds between polls. The wheels supply the turns in between."""
 RETRY = 1.0
 
 
