@@ -19,6 +19,8 @@ SURE = 0.8
 LEAST_OVERLAP = 0.25
 MOST_CONFLICT = 0.1
 LEAST_GRIP = 2.0
+_GLIMPSE = 0.17
+"""Less overlap than the least, which will do for a clean match that is where the graph expects it."""
 _FEWEST_POINTS = 20
 _SLIP = np.diag([0.7, 0.7, 0.1]) ** 2
 """The covariance of a slip that the odometer did not notice."""
@@ -36,6 +38,13 @@ class _Candidate(NamedTuple):
         """Overlap soon stops counting: a look-alike amid old ground has more than the truth at its edge."""
         return min(self.fit.overlap, 0.5) + self.fit.overlap / 5 - 3 * self.conflict - self.surprise / 60
 
+    def convinces(self, radius: float) -> bool:
+        """Passes on two sides of a room's furniture share little, but enough if the search was narrow."""
+        if self.fit.overlap >= LEAST_OVERLAP:
+            return self.conflict <= MOST_CONFLICT
+        clean = self.conflict <= MOST_CONFLICT / 2 and self.fit.grip >= LEAST_GRIP
+        return clean and radius < 2 * SURE and self.surprise < SIGMAS
+
 
 def find_loop(network: Network, older: int, covariance: Floats) -> Loop | None:
     """`covariance` is that of the newest stretch's pose, relative to the pass of `older`."""
@@ -52,9 +61,9 @@ def find_loop(network: Network, older: int, covariance: Floats) -> Loop | None:
     if slipped:
         covariance = covariance + _SLIP
         candidates = _candidates(network, scan, older, covariance)
-    candidates = [it for it in candidates if it.fit.overlap > 0.7 * LEAST_OVERLAP]
+    candidates = [it for it in candidates if it.fit.overlap > _GLIMPSE]
     best = max(candidates, key=lambda it: it.credit, default=None)
-    if best is None or best.fit.overlap < LEAST_OVERLAP or best.conflict > MOST_CONFLICT:
+    if best is None or not best.convinces(radius_of(covariance)):
         return None
     fit, information = best.fit, best.fit.information
     rivals = [

@@ -10,7 +10,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 import zmq
-from scipy.spatial import cKDTree
+from scipy.ndimage import median_filter
+from scipy.spatial import KDTree
 
 from placecell.daemon.client import Client
 from placecell.daemon.settings import Settings
@@ -44,7 +45,12 @@ class Rover:
         ahead, turn = (left + right) / 2, (right - left) / 0.33
         position = (ahead * np.exp(1j * (turn.cumsum() - turn / 2))).cumsum()
         self.odometry = np.column_stack([position.real, position.imag, turn.cumsum()])
-        self.states = np.column_stack([self.odometry, ahead / PERIOD, turn / PERIOD])
+        # The laser kept its pace, but the encoders were read up to half a turn early or late.
+        count = np.arange(len(lines))
+        slip = lines[:, 0] / np.median(np.diff(lines[:, 0])) - count
+        self.read_at = PERIOD * (count + slip - median_filter(slip, 21, mode="nearest"))
+        speeds = (np.gradient(steps.cumsum()) / np.gradient(self.read_at) for steps in (ahead, turn))
+        self.states = np.column_stack([self.odometry, *speeds])
         self.rolling, self.began, self.sent = False, math.inf, 0
 
     def __call__(self, start_time, beam_period, angles):
@@ -53,8 +59,7 @@ class Rover:
         return self.ranges[max(0, self.sent - 1)]
 
     def sense(self, now):
-        line = max(0.0, (now - self.began) / PERIOD)
-        state = [float(np.interp(line, np.arange(len(column)), column)) for column in self.states.T]
+        state = [float(np.interp(now - self.began, self.read_at, column)) for column in self.states.T]
         return BodyState(Pose(*state[:3]), Twist(*state[3:]))
 
     def drive(self, now, twist, ramps):
@@ -132,23 +137,23 @@ def cells(points):
 
 def overlap(points, others):
     """The share of `points` within 5 cm of `others`, after the best rigid fit. The runs began apart."""
-    tree = cKDTree(np.column_stack([others.real, others.imag]))
+    tree = KDTree(others[:, None].view(np.float64))
 
-    def fitted(points):
+    def nearest(points, reach):
+        distances, found = tree.query(points[:, None].view(np.float64), distance_upper_bound=reach)
+        return points[distances < reach], others[found[distances < reach]]
+
+    def fitted(shift, heading):
+        turn = np.exp(1j * heading)
         for reach in np.geomspace(0.6, 0.06, 200):  # Sliding along the walls converges slowly.
-            some = points[::100]
-            distances, nearest = tree.query(
-                np.column_stack([some.real, some.imag]), distance_upper_bound=reach
-            )
-            some, paired = some[distances < reach], others[nearest[distances < reach]]
-            turn = np.vdot(some - some.mean(), paired - paired.mean())
-            points = (points - some.mean()) * turn / abs(turn) + paired.mean()
-        return np.mean(
-            tree.query(np.column_stack([points.real, points.imag]), distance_upper_bound=0.05)[0] < 1
-        )
+            some, paired = nearest(points[::100] * turn + shift, reach)
+            more = np.sign(np.vdot(some - some.mean(), paired - paired.mean()))
+            turn, shift = turn * more, (shift - some.mean()) * more + paired.mean()
+        return points * turn + shift
 
-    starts = itertools.product(np.arange(-2, 2.1, 0.5), (-0.15, 0, 0.15))
-    return max(fitted(points * np.exp(1j * turn) + shift) for shift, turn in starts)
+    fits = itertools.starmap(fitted, itertools.product(np.arange(-2, 2.1, 0.5), (-0.15, 0, 0.15)))
+    best = max(fits, key=lambda fit: len(nearest(fit[::100].copy(), 0.05)[0]))
+    return len(nearest(best, 0.05)[0]) / len(points)
 
 
 def test_both_runs_give_single_walls_that_agree(shared, tmp_path):
