@@ -1,13 +1,12 @@
-"""`Client` for asyncio: the same methods, awaited."""
+"""`Client` and `Mirror` for asyncio. They run the plain ones on threads."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from placecell.daemon import protocol as p
-from placecell.daemon.client import Client
+from placecell.daemon.client import TIMEOUT, Client, File
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -63,13 +62,10 @@ class AsyncMirror:
 
 
 class AsyncClient:
+    """`Client`, with each method to be awaited."""
+
     def __init__(
-        self,
-        config: str | Path | None = None,
-        *,
-        key: str | Path | None = None,
-        host: str | None = None,
-        timeout: float = 5.0,
+        self, config: File = None, *, key: File = None, host: str | None = None, timeout: float = TIMEOUT
     ) -> None:
         self._client = Client(config, key=key, host=host, timeout=timeout)
 
@@ -86,13 +82,10 @@ class AsyncClient:
         return AsyncMirror(self._client)
 
     async def wait(self, job: int, timeout: float | None = None) -> p.Job:
-        """The job once it has ended, however often the daemon restarts. Raises `TimeoutError`."""
+        """As `Client.wait`, but it can be cancelled."""
         async with asyncio.timeout(timeout), self.watch() as mirror:
-            latest = await mirror.job(job)
-            while not latest.state.ended:
-                message = await anext(mirror)
-                if isinstance(message, p.JobMessage) and message.job.id == job:
-                    latest = message.job
+            while not (latest := await mirror.job(job)).state.ended:
+                await anext(mirror)
         return latest
 
     ask = _awaited(Client.ask)

@@ -12,6 +12,9 @@ from placecell.daemon.mirror import Mirror
 
 __all__ = ["Client", "Mirror", "NoAnswer", "Refused"]
 
+File = str | Path | None
+
+TIMEOUT = 5.0
 SLOW_TIMEOUT = 300.0
 """For commands that wait for work on the map."""
 RESUME_LIFE = 2.0
@@ -25,15 +28,10 @@ class Client:
     """
 
     def __init__(
-        self,
-        config: str | Path | None = None,
-        *,
-        key: str | Path | None = None,
-        host: str | None = None,
-        timeout: float = 5.0,
+        self, config: File = None, *, key: File = None, host: str | None = None, timeout: float = TIMEOUT
     ) -> None:
-        self.timeout = timeout
-        self._connection = Connection.find(Path(config) if config else None, Path(key) if key else None, host)
+        config, key = (Path(file) if file else None for file in (config, key))
+        self._connection = Connection.find(config, key, host, timeout)
         self._last_drive: tuple[float, p.Reply] | None = None
 
     def close(self) -> None:
@@ -47,20 +45,20 @@ class Client:
 
     def ask(self, command: p.Command, timeout: float | None = None) -> Any:
         """Any command of `protocol`, for its whole reply. Give it an `id` to make your own retries safe."""
-        return self._connection.ask(command, command.reply, timeout or self.timeout)
+        return self._connection.ask(command, command.reply, timeout)
 
     def status(self) -> p.StatusReply:
-        return self._connection.ask(p.Status(), p.StatusReply, self.timeout)
+        return self._connection.ask(p.Status(), p.StatusReply)
 
     def snapshot(self) -> p.SnapshotReply:
-        return self._connection.ask(p.Snapshot(), p.SnapshotReply, self.timeout)
+        return self._connection.ask(p.Snapshot(), p.SnapshotReply)
 
     def walls(self) -> p.WallsReply:
         return self._connection.ask(p.Walls(), p.WallsReply, SLOW_TIMEOUT)
 
     def watch(self) -> Mirror:
         """Follow the robot: `for message in client.watch()`."""
-        return Mirror(self._connection, self.timeout)
+        return Mirror(self._connection)
 
     def stop(self) -> None:
         self.ask(p.Stop())
@@ -137,25 +135,22 @@ class Client:
         return self._job(p.Feedback(job, rating))
 
     def jobs(self, limit: int = 20, before: int | None = None) -> list[p.Job]:
-        return self._connection.ask(p.Jobs(limit, before), p.JobsReply, self.timeout).jobs
+        return self._connection.ask(p.Jobs(limit, before), p.JobsReply).jobs
 
     def job_events(self, after: int = 0, limit: int = 200) -> list[p.JobEvent]:
-        return self._connection.ask(p.JobEvents(after, limit), p.EventsReply, self.timeout).events
+        return self._connection.ask(p.JobEvents(after, limit), p.EventsReply).events
 
     def explain(self, job: int) -> p.StoryReply:
-        return self._connection.ask(p.Explain(job), p.StoryReply, self.timeout)
+        return self._connection.ask(p.Explain(job), p.StoryReply)
 
     def wait(self, job: int, timeout: float | None = None) -> p.Job:
         """The job once it has ended, however often the daemon restarts. Raises `TimeoutError`."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         with self.watch() as mirror:
-            latest = mirror.job(job)
-            while not latest.state.ended:
+            while not (latest := mirror.job(job)).state.ended:
                 if time.monotonic() > deadline:
                     raise TimeoutError(f"Job {job} is still {latest.state} after {timeout} s.")
-                message = mirror.receive(0.1)
-                if isinstance(message, p.JobMessage) and message.job.id == job:
-                    latest = message.job
+                mirror.receive(0.1)
         return latest
 
     def learning(self) -> p.LearningMessage:
@@ -181,4 +176,4 @@ class Client:
         self.ask(p.Record(seconds))
 
     def _job(self, command: p.JobCommand) -> p.Job:
-        return self._connection.ask(command, p.JobReply, self.timeout).job
+        return self._connection.ask(command, p.JobReply).job

@@ -1,7 +1,7 @@
 """A client's sockets to the daemon: where it is, which key opens it, and one command's round trip."""
 
-import secrets
 import time
+import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -16,6 +16,7 @@ from placecell.daemon.settings_file import load_settings
 from placecell.drivers.errors import PlacecellError
 
 Answer = TypeVar("Answer", bound=Reply)
+_Outcome = tuple[bytes, Error | None]
 
 CONNECT_TIMEOUT = 2.0
 FIRST_RESEND = 1.0
@@ -43,14 +44,15 @@ class Connection:
     host: str
     command_port: int
     telemetry_port: int
+    timeout: float
     credentials: Credentials | None = field(default=None, repr=False)
     _idle: list[zmq.Socket[bytes]] = field(default_factory=list, repr=False)
 
     @classmethod
-    def find(cls, config: Path | None, key: Path | None, host: str | None) -> "Connection":
+    def find(cls, config: Path | None, key: Path | None, host: str | None, timeout: float) -> "Connection":
         if key:
             held = read_key_file(key, Credentials)
-            return cls(host or held.host, held.command_port, held.telemetry_port, held)
+            return cls(host or held.host, held.command_port, held.telemetry_port, timeout, held)
         settings = load_settings(config, only=("data", "network"))
         network = settings.network
         credentials = None
@@ -61,14 +63,13 @@ class Connection:
                 advice = "The daemon makes it when it starts. Join the group that owns it, or give --key."
                 raise PlacecellError(f"{error} {advice}") from error
         host = host or _EVERY_INTERFACE.get(network.address, network.address)
-        return cls(host, network.command_port, network.telemetry_port, credentials)
+        return cls(host, network.command_port, network.telemetry_port, timeout, credentials)
 
-    def ask(self, command: Command, kind: type[Answer], timeout: float) -> Answer:
+    def ask(self, command: Command, kind: type[Answer], timeout: float | None = None) -> Answer:
         if command.id == Command().id:
-            command = replace(command, id=secrets.token_hex(16))
+            command = replace(command, id=uuid.uuid4().hex)
         for pause in (*BUSY_PAUSES, None):
-            frame = self._ask_once(command, timeout)
-            error = msgspec.json.decode(frame, type=Reply).error
+            frame, error = self._ask_once(command, timeout or self.timeout)
             if error is None or error.code is not ErrorCode.BUSY or pause is None:
                 break
             time.sleep(pause)
@@ -76,18 +77,18 @@ class Connection:
             raise Refused(error)
         return msgspec.json.decode(frame, type=kind)
 
-    def _ask_once(self, command: Command, timeout: float) -> bytes:
+    def _ask_once(self, command: Command, timeout: float) -> _Outcome:
         try:
             socket = self._idle.pop()
         except IndexError:
             socket = self._open(zmq.DEALER, self.command_port)
         try:
-            frame = self._exchange(socket, command, timeout)
+            outcome = self._exchange(socket, command, timeout)
         except BaseException:
             socket.close()  # Or ZeroMQ could deliver the command long after its sender gave up.
             raise
         self._idle.append(socket)
-        return frame
+        return outcome
 
     def subscribe(self) -> zmq.Socket[bytes]:
         socket = self._open(zmq.SUB, self.telemetry_port)
@@ -98,7 +99,7 @@ class Connection:
         while self._idle:
             self._idle.pop().close()
 
-    def _exchange(self, socket: zmq.Socket[bytes], command: Command, timeout: float) -> bytes:
+    def _exchange(self, socket: zmq.Socket[bytes], command: Command, timeout: float) -> _Outcome:
         """Sends it again now and then, in case the daemon restarted. Its id makes that safe."""
         where, frame = authority(self.host, self.command_port), msgspec.json.encode(command)
         if not socket.poll(round(1000 * min(timeout, CONNECT_TIMEOUT)), zmq.POLLOUT):
@@ -112,9 +113,9 @@ class Connection:
             except zmq.Again:
                 resend_at = min(deadline, now + 0.1)
             while socket.poll(max(0, round(1000 * (resend_at - time.monotonic())))):
-                reply = socket.recv()
-                if msgspec.json.decode(reply, type=Reply).id == command.id:
-                    return reply
+                heading = msgspec.json.decode(reply := socket.recv(), type=Reply)
+                if heading.id == command.id:
+                    return reply, heading.error
         raise NoAnswer(
             f"The daemon at {where} did not reply within {timeout:g} s. It may still have acted: "
             "look before you send that again."

@@ -22,8 +22,8 @@ class Mirror:
     once each and in order, those that it had to fetch with `seq` 0.
     """
 
-    def __init__(self, connection: Connection, timeout: float) -> None:
-        self._connection, self._timeout = connection, timeout
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._pending: deque[p.Message] = deque()
         self._past_boot = ""
         self._behind = False
@@ -44,7 +44,7 @@ class Mirror:
     def job(self, job_id: int) -> p.Job:
         """A job as it stands, however old."""
         known = next((job for job in self.state.jobs if job.id == job_id), None)
-        return known or self._connection.ask(p.Explain(job_id), p.StoryReply, self._timeout).job
+        return known or self._connection.ask(p.Explain(job_id), p.StoryReply).job
 
     def receive(self, timeout: float) -> p.Message | None:
         """The next message, or None if none comes in time."""
@@ -120,7 +120,7 @@ class Mirror:
         self.state, self._behind = new, False
 
     def _events_after(self, cursor: int) -> list[p.JobEvent]:
-        return self._connection.ask(p.JobEvents(after=cursor), p.EventsReply, self._timeout).events
+        return self._connection.ask(p.JobEvents(after=cursor), p.EventsReply).events
 
     def _apply(self, message: p.Message) -> None:
         state = self.state
@@ -137,7 +137,7 @@ class Mirror:
             state.stations, state.zones = state.map.stations, state.map.zones
 
     def _snapshot(self) -> p.SnapshotReply:
-        return self._connection.ask(p.Snapshot(), p.SnapshotReply, self._timeout)
+        return self._connection.ask(p.Snapshot(), p.SnapshotReply)
 
 
 def _latest(state: p.SnapshotReply) -> list[p.Message]:

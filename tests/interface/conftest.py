@@ -30,6 +30,7 @@ class Front:
         write_settings(self.config, self.settings)
         self.page = f"http://127.0.0.1:{self.network.page_port}"
         self.commands, self.events, self.unsaved = [], [], 0
+        self.building = Building()
         self.context, self._sockets = zmq.Context(), []
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
@@ -38,7 +39,7 @@ class Front:
 
     def start(self, boot):
         self.boot, self.seq, self.latest = boot, dict.fromkeys(p.TOPICS, 0), {}
-        self.gateway = Gateway(self.settings, self._execute, Building)
+        self.gateway = Gateway(self.settings, self._execute, lambda: self.building)
         self._wait(self.gateway.start())
         self.publish(p.MapMessage(1, [], [], [], [], []))
         self.publish(p.RouteMessage(None, [], []))

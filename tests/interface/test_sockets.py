@@ -4,9 +4,10 @@ from contextlib import suppress
 
 import pytest
 import zmq
+from msgspec.structs import replace
 
 from placecell.daemon import protocol as p
-from placecell.daemon.shell.network import admission
+from placecell.daemon.shell.network import admission, walls
 from placecell.daemon.shell.network.gateway import Gateway
 from placecell.drivers.errors import PlacecellError
 
@@ -32,11 +33,12 @@ def test_bad_commands_get_a_typed_error_that_names_the_cause(front):
         (b"", "JSON object"),
         (b"[1]", "JSON object"),
         (b'{"id": "\xff"}', "JSON object"),
-        (b'{"x": ' + b"[" * 8000 + b"]" * 8000 + b"}", "command"),
+        (b'{"x": ' + b"[" * 8000 + b"]" * 8000 + b"}", "command"),  # Too deep for some Pythons.
         (b'{"command": ["stop"]}', "must be one of"),
         (b'{"command": "fly"}', "must be one of"),
         (b'{"command": "send"}', "`station`"),
         (b'{"command": "send", "station": "a", "form": "b"}', "`form`"),
+        (b'{"command": "send", "station": ""}', "The `station` of `send` is wrong."),
         (b'{"command": "resume"}', "`boot`"),
         (b'{"command": "drive", "boot": "b", "expires": 1, "speed": 1e999}', "speed"),
         (b'{"command": "send", "station": "%b"}' % (b"a" * 20_000), "at most 16384 bytes"),
@@ -90,6 +92,30 @@ def test_a_peer_that_does_not_greet_cannot_command(front):
             while heard := peer.recv(4096):
                 assert b"ok" not in heard
     assert front.commands == []
+
+
+def test_a_snapshot_has_the_newest_map_even_before_it_is_published(front):
+    peer = front.connect(zmq.REQ)
+    for version, lost in ((2, False), (3, True)):
+        front.publish(p.MapMessage(version, [], [], [[(1.0, 2.0)]], [], []), lost)
+        shown = front.ask(peer, {"command": "snapshot"})["map"]
+        assert (shown["version"], shown["track"]) == (version, [[[1.0, 2.0]]])
+
+
+def test_the_walls_are_drawn_once_and_before_anyone_asks_but_not_while_teaching(front, office, monkeypatch):
+    drawn, draw = [], walls.occupancy
+    monkeypatch.setattr(walls, "occupancy", lambda *arguments: drawn.append(1) or draw(*arguments))
+    front.building, peer = office.lesson.building, front.connect(zmq.REQ)
+    front.publish(replace(front.latest["health"], teaching=True))
+    assert front.ask(peer, {"command": "status"})["ok"]
+    assert not drawn
+    front.beat_until(lambda: drawn)
+    assert front.ask(peer, {"command": "walls"})["png"]
+    assert len(drawn) == 1
+
+
+def test_with_keys_and_nobody_connected_no_timer_runs(keyed):
+    keyed.beat_until(lambda: not keyed._loop._scheduled)
 
 
 def test_a_port_in_use_is_named(front):

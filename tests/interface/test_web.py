@@ -38,6 +38,11 @@ async def until(socket, topic):
     return message["data"]
 
 
+async def drain(socket):
+    async for _ in socket:
+        pass
+
+
 def test_a_browser_gets_the_state_then_messages_and_replies(front):
     async def visit(web):
         async with web.ws_connect(f"{front.page}/ws") as socket:
@@ -124,8 +129,8 @@ def test_with_keys_nothing_is_served_without_one_and_revoking_ends_the_visit(key
             await socket.send_json({"command": "teach_start"})
             assert (await until(socket, "reply"))["error"]["code"] == "forbidden"
             KeyFolder(keyed.settings.data).revoke("PHONE")
-            async for _ in socket:
-                pass
+            leaving = asyncio.create_task(drain(socket))
+            await asyncio.to_thread(keyed.beat_until, leaving.done)
         async with web.get(keyed.page) as response:
             assert response.status == 403
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import msgspec
 import structlog
-from msgspec.structs import replace
 
 from placecell.daemon.keys import Key
 from placecell.daemon.protocol import (
@@ -17,13 +16,13 @@ from placecell.daemon.protocol import (
     Drive,
     ErrorCode,
     HistoryQuery,
-    Message,
     Refusal,
     Reply,
     Snapshot,
     Stop,
     Walls,
 )
+from placecell.daemon.shell.network.encoder import Encoder
 
 log = structlog.get_logger()
 
@@ -39,7 +38,7 @@ MAX_UNANSWERED = 256
 _REMEMBERED_SENDERS = 1024
 
 Execute = Callable[[Command], Awaitable[Reply]]
-Respond = Callable[[Reply], None]
+Respond = Callable[[bytes], None]
 
 
 class _Heading(msgspec.Struct):
@@ -67,16 +66,11 @@ class _Allowance:
 
 
 class Admission:
-    def __init__(self, execute: Execute) -> None:
-        self.execute = execute
+    def __init__(self, execute: Execute, encoder: Encoder) -> None:
+        self._execute, self._encoder = execute, encoder
         self._allowances: OrderedDict[Hashable, _Allowance] = OrderedDict()
         self._unanswered: Counter[Hashable] = Counter()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._boot, self._uptime = "", 0.0
-
-    def heard(self, message: Message) -> None:
-        """Replies that the core never sees still say which boot this is, and when."""
-        self._boot, self._uptime = message.boot, message.uptime
 
     def submit(self, frame: bytes, key: Key | None, connection: Hashable, respond: Respond) -> None:
         """Calls `respond` exactly once, now or later."""
@@ -102,6 +96,17 @@ class Admission:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
+    async def answer(self, command: Command) -> bytes:
+        """The reply to a command that needs no admitting."""
+        try:
+            return self._encoder.reply(await self._execute(command))
+        except Refusal as refusal:
+            return self._refuse(command.id, refusal)
+        except Exception:
+            log.exception("a command failed", command=type(command).__name__)
+            failure = Refusal(ErrorCode.WRONG_STATE, "The daemon failed at this command. Its log says why.")
+            return self._refuse(command.id, failure)
+
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
@@ -124,20 +129,12 @@ class Admission:
         return allowance.spend(cost, now)
 
     async def _carry_out(self, command: Command, share: Hashable, respond: Respond) -> None:
-        try:
-            reply = await self.execute(command)
-        except Refusal as refusal:
-            reply = self._refuse(command.id, refusal)
-        except Exception:
-            log.exception("a command failed", command=type(command).__name__)
-            failure = Refusal(ErrorCode.WRONG_STATE, "The daemon failed at this command. Its log says why.")
-            reply = self._refuse(command.id, failure)
-        finally:
-            self._unanswered[share] -= 1
-        respond(reply if reply.boot else replace(reply, boot=self._boot, uptime=self._uptime))
+        reply = await self.answer(command)
+        self._unanswered[share] -= 1
+        respond(reply)
 
-    def _refuse(self, command_id: str, refusal: Refusal) -> Reply:
-        return Reply(id=command_id, ok=False, error=refusal.error, boot=self._boot, uptime=self._uptime)
+    def _refuse(self, command_id: str, refusal: Refusal) -> bytes:
+        return self._encoder.reply(Reply(id=command_id, ok=False, error=refusal.error))
 
 
 def _read_heading(frame: bytes) -> _Heading:
@@ -158,7 +155,9 @@ def _read_command(frame: bytes, name: object, command_id: str) -> Command:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if kind is Stop:  # Whatever else is wrong with it, its meaning is plain.
             return Stop(id=command_id)
-        raise Refusal(ErrorCode.BAD_REQUEST, f"{name}: {str(error)[:200]}.") from error
+        mistake, _, field = str(error)[:200].partition(" - at `$.")
+        where = f"The `{field} of `{name}`" if field else f"That `{name}`"
+        raise Refusal(ErrorCode.BAD_REQUEST, f"{where} is wrong. {mistake}.") from error
 
 
 def _check_right(command: Command, key: Key) -> None:

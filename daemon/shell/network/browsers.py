@@ -8,7 +8,7 @@ import msgspec
 from aiohttp import WSMsgType, web
 
 from placecell.daemon.keys import Key
-from placecell.daemon.protocol import JobMessage, Reply, Snapshot
+from placecell.daemon.protocol import JobMessage, Snapshot
 from placecell.daemon.shell.network.admission import Admission
 
 MAX_BACKLOG_BYTES = 8 * 1024 * 1024
@@ -54,16 +54,15 @@ class Browser:
         finally:
             writer.cancel()
 
-    def _respond(self, reply: Reply) -> None:
-        self.post("reply", wrap("reply", msgspec.json.encode(reply)))
+    def _respond(self, reply: bytes) -> None:
+        self.post("reply", wrap("reply", reply))
 
     async def _write(self, admission: Admission) -> None:
         with suppress(ConnectionError):
             await self._send(
                 wrap("welcome", msgspec.json.encode({"key": self.key.name, "right": self.key.right}))
             )
-            snapshot = await admission.execute(Snapshot(id="snapshot"))
-            await self._send(wrap("snapshot", msgspec.json.encode(snapshot)))
+            await self._send(wrap("snapshot", await admission.answer(Snapshot(id="snapshot"))))
             while await self._has_mail.wait():
                 self._has_mail.clear()
                 while self._outbox:

@@ -1,55 +1,55 @@
 """Everything that the daemon offers to the network, behind three calls."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
-import msgspec
-
 from placecell.daemon.keys import KeyFolder, needs_keys
-from placecell.daemon.protocol import Command, Message, Reply, Walls
+from placecell.daemon.protocol import Command, HealthMessage, Message, Reply, Walls
 from placecell.daemon.settings import Settings
 from placecell.daemon.shell.network.admission import Admission, Execute
+from placecell.daemon.shell.network.encoder import Encoder
 from placecell.daemon.shell.network.keyring import KeyRing
 from placecell.daemon.shell.network.walls import WallPictures
 from placecell.daemon.shell.network.web import WebServer
 from placecell.daemon.shell.network.zeromq import ZeroMQSockets
 from placecell.maps.building import Building
 
-KEY_CHECK_PERIOD = 0.5
-
 
 class Gateway:
-    """Call it only from the event loop's thread."""
+    """Call it only from the event loop's thread. It has no timer: the messages set its pace."""
 
     def __init__(self, settings: Settings, execute: Execute, building: Callable[[], Building]) -> None:
         self._settings, self._execute = settings, execute
         self._walls = WallPictures(building)
-        self._admission = Admission(self._answer)
+        self._encoder = Encoder()
+        self._keys: KeyRing | None = None
         self._doors: tuple[ZeroMQSockets | WebServer, ...] = ()
         self._opened = AsyncExitStack()
 
     async def start(self) -> None:
-        network = self._settings.network
-        keys = KeyRing(KeyFolder(self._settings.data)) if needs_keys(network) else None
+        network, admission = self._settings.network, Admission(self._answer, self._encoder)
+        keys = self._keys = KeyRing(KeyFolder(self._settings.data)) if needs_keys(network) else None
         async with AsyncExitStack() as opened:
-            server = WebServer(network, self._admission, keys)
-            sockets = ZeroMQSockets(network, self._admission, keys)
+            server = WebServer(network, admission, keys)
+            sockets = ZeroMQSockets(network, admission, keys)
+            opened.callback(self._walls.close)
             opened.callback(sockets.close)
-            opened.push_async_callback(self._admission.close)
+            opened.push_async_callback(admission.close)
             opened.push_async_callback(server.close)
             sockets.start()
             await server.start()
-            if keys:
-                opened.callback(asyncio.create_task(_enforce_revocations(keys, sockets, server)).cancel)
             self._doors = (sockets, server)
             self._opened = opened.pop_all()
 
     def publish(self, message: Message) -> None:
-        self._admission.heard(message)
-        body = msgspec.json.encode(message)
+        body = self._encoder.message(message)
+        revoked = self._keys and self._keys.take_revocation()
         for door in self._doors:
+            if revoked:
+                door.drop_revoked()
             door.publish(message.topic, body)
+        if self._doors and isinstance(message, HealthMessage) and not message.teaching:
+            self._walls.draw_ahead()
 
     async def close(self) -> None:
         self._doors = ()
@@ -59,14 +59,3 @@ class Gateway:
         if isinstance(command, Walls):
             return await self._walls.answer(command)
         return await self._execute(command)
-
-
-async def _enforce_revocations(keys: KeyRing, sockets: ZeroMQSockets, server: WebServer) -> None:
-    enforced = 0
-    while True:
-        await asyncio.sleep(KEY_CHECK_PERIOD)
-        keys.refresh()
-        if keys.revocations > enforced:
-            enforced = keys.revocations
-            server.drop_revoked(keys)
-            await sockets.drop_subscribers()

@@ -1,11 +1,14 @@
 """The keys that the running daemon honours."""
 
+import time
 from pathlib import Path
 
 import structlog
 
 from placecell.daemon.keys import OWNER, Key, KeyFolder, read_key_file, token_digest
 from placecell.drivers.errors import PlacecellError
+
+CHECK_PERIOD = 0.5
 
 log = structlog.get_logger()
 
@@ -15,7 +18,7 @@ class KeyRing:
 
     def __init__(self, folder: KeyFolder) -> None:
         self.pair = folder.robot_pair()
-        self.revocations = 0
+        self._revoked, self._check_at = False, 0.0
         self._folder = folder
         self._files: set[Path] = set()
         self._by_public = {self.pair.public: OWNER}
@@ -25,7 +28,7 @@ class KeyRing:
         files = self._folder.files()
         if files == self._files:
             return
-        self.revocations += len(self._files - files)
+        self._revoked |= bool(self._files - files)
         self._files = files
         keys = []
         for path in files:
@@ -35,6 +38,14 @@ class KeyRing:
                 log.warning("ignoring a key", reason=str(error))
         self._by_public = {key.public: key for key in keys} | {self.pair.public: OWNER}
         self._by_digest = {key.token_digest: key for key in keys}
+
+    def take_revocation(self) -> bool:
+        """Whether a key has been revoked since this last said so. It is cheap enough to ask all the time."""
+        if (now := time.monotonic()) >= self._check_at:
+            self._check_at = now + CHECK_PERIOD
+            self.refresh()
+        revoked, self._revoked = self._revoked, False
+        return revoked
 
     def with_public(self, public: str) -> Key | None:
         return self._by_public.get(public)

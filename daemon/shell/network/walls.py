@@ -28,8 +28,23 @@ class WallPictures:
         self._drawn: Track | None = None
         self._picture = _draw(Building())
         self._begun_at = self._rested_at = 0.0
+        self._foreseen: Track | None = None
+        self._ahead: asyncio.Task[None] | None = None
+
+    def draw_ahead(self) -> None:
+        """So that the first page to open does not wait for it."""
+        if self._foreseen is not (track := self._building().track):
+            self._foreseen, self._ahead = track, asyncio.create_task(self._bring_up_to_date())
 
     async def answer(self, query: Walls) -> WallsReply:
+        await self._bring_up_to_date()
+        return replace(self._picture, id=query.id)
+
+    def close(self) -> None:
+        if self._ahead:
+            self._ahead.cancel()
+
+    async def _bring_up_to_date(self) -> None:
         asked_at = time.monotonic()
         async with self._drawing:
             if self._drawn is not self._building().track and self._begun_at < asked_at:
@@ -38,7 +53,6 @@ class WallPictures:
                 self._picture = await asyncio.to_thread(_draw, building)
                 self._drawn, self._begun_at = building.track, begun_at
                 self._rested_at = begun_at + (time.monotonic() - begun_at) / LARGEST_SHARE
-        return replace(self._picture, id=query.id)
 
 
 def _draw(building: Building) -> WallsReply:

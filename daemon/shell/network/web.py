@@ -77,9 +77,9 @@ class WebServer:
             for browser in self._browsers:
                 browser.post(topic, frame)
 
-    def drop_revoked(self, keys: KeyRing) -> None:
+    def drop_revoked(self) -> None:
         for browser in self._browsers:
-            if keys.with_public(browser.key.public) is None:
+            if self._keys and self._keys.with_public(browser.key.public) is None:
                 browser.drop()
 
     async def close(self) -> None:

@@ -1,16 +1,13 @@
 """The telemetry and command sockets. They live on the event loop and never wait for a peer."""
 
 import asyncio
-from contextlib import suppress
 from functools import partial
 
-import msgspec
 import zmq
 import zmq.asyncio
 from zmq.auth.asyncio import AsyncioAuthenticator
 
 from placecell.daemon.keys import OWNER, authority
-from placecell.daemon.protocol import Reply
 from placecell.daemon.settings import NetworkSettings
 from placecell.daemon.shell.network.admission import MAX_FRAME_BYTES, Admission
 from placecell.daemon.shell.network.keyring import KeyRing
@@ -33,6 +30,7 @@ class ZeroMQSockets:
         self._context = zmq.Context()
         self._authenticator: AsyncioAuthenticator | None = None
         self._next_turn: asyncio.Handle | None = None
+        self._rebinding: asyncio.Handle | None = None
         self._route: list[bytes] = []
         self._telemetry = self._socket(zmq.PUB, TELEMETRY_BACKLOG, largest_frame=512)
         self._commands = self._socket(zmq.ROUTER, REPLY_BACKLOG, MAX_FRAME_BYTES)
@@ -52,18 +50,16 @@ class ZeroMQSockets:
         self._telemetry.send(topic.encode(), zmq.SNDMORE)
         self._telemetry.send(body)
 
-    async def drop_subscribers(self) -> None:
+    def drop_revoked(self) -> None:
         """PUB cannot drop one peer. All connect again by themselves, and a revoked key fails then."""
-        self._telemetry.unbind(self._telemetry.getsockopt_string(zmq.LAST_ENDPOINT))
-        while True:
-            await asyncio.sleep(0.02)  # libzmq frees the port in the background.
-            with suppress(PlacecellError):
-                return self._bind(self._telemetry, self._network.telemetry_port)
+        if self._rebinding is None:
+            self._telemetry.unbind(self._telemetry.getsockopt_string(zmq.LAST_ENDPOINT))
+            self._bind_telemetry_again()
 
     def close(self) -> None:
         self._loop.remove_reader(self._commands.fileno())
-        if self._next_turn:
-            self._next_turn.cancel()
+        for pending in filter(None, (self._next_turn, self._rebinding)):
+            pending.cancel()
         if self._authenticator:
             self._authenticator.stop()
         self._context.destroy(linger=100)
@@ -88,6 +84,13 @@ class ZeroMQSockets:
         except zmq.ZMQError as error:
             raise cannot_listen(self._host, port, error.errno) from error
 
+    def _bind_telemetry_again(self) -> None:
+        try:
+            self._bind(self._telemetry, self._network.telemetry_port)
+            self._rebinding = None
+        except PlacecellError:  # libzmq frees the port in the background.
+            self._rebinding = self._loop.call_later(0.02, self._bind_telemetry_again)
+
     def _read_soon(self) -> None:
         if self._next_turn is None:
             self._next_turn = self._loop.call_soon(self._read)
@@ -108,8 +111,8 @@ class ZeroMQSockets:
                 self._route.append(frame.bytes[:LONGEST_ADDRESS])
         self._read_soon()
 
-    def _respond(self, route: list[bytes], reply: Reply) -> None:
-        self._commands.send_multipart([*route, msgspec.json.encode(reply)], zmq.NOBLOCK)
+    def _respond(self, route: list[bytes], reply: bytes) -> None:
+        self._commands.send_multipart([*route, reply], zmq.NOBLOCK)
         # The socket's descriptor signals edges only, and a send can swallow one.
         self._read_soon()
 
