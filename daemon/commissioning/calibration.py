@@ -22,7 +22,7 @@ SCALE_MARK = 0.01
 LEAST_AGREEMENT = 0.6
 COMPASS_MARK = 15.0
 """Degrees. Buildings bend the field by as much, so a better compass would gain nothing."""
-BETTER_PLACE = "Try again with walls or furniture within 3 m on two sides, and few people about."
+BETTER_PLACE = "Try again facing a wall or furniture, not along a bare corridor, and with few people about."
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ the motion that rightly scaled wheels report. A spin shows where the axle is, an
 which way is ahead.
 """
 
+import dataclasses
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from placecell.drivers.errors import PlacecellError
 from placecell.drivers.settings import LaserSettings
 from placecell.drivers.sweep import merge_scans
 from placecell.drivers.types import Floats, Pose, wrap
-from placecell.maps.matching.matcher import Target
+from placecell.maps.matching.matcher import Match, Target
 from placecell.maps.matching.surfaces import surface_of
 from placecell.maps.poses import compose, relative
 
@@ -26,16 +26,21 @@ LEAST_TURN, LEAST_DISTANCE = math.pi, 1.0
 BASELINES = (0.1, 0.35, 0.9, 1.5)
 """Metres or radians between matched scans. Short ones survive a wrong mount, and long ones are precise."""
 LEAST_OVERLAP = 0.4
+LEAST_GRIP = 8.0
+"""Fewer points than this, across a corridor, may be one walker's legs: they say nothing of the way along."""
+UNKNOWN = 10.0
+"""Metres."""
 PLAIN_WHEELS = np.array([1.0, 1.0, 0.0, 0.0])
 """Wheel scale, turn scale, veer, and the odometry's delay, which is fitted only to keep it from the rest."""
 WHEELS_SPREAD = np.array([0.2, 0.2, 0.2, 0.05])
-WHEEL_NOISE = np.diag([0.004, 0.002, 0.004]) ** 2
-"""What slip adds to a match's own covariance."""
+SLIP = np.array([0.004, 0.002, 0.004])
+"""The wheels' random error ahead, sideways and in heading, per square root of a metre or radian."""
+SLIP_DRAWS = 60
 STRETCH = 2.0
 """Seconds of driving whose errors are taken to be independent of the rest's."""
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class MountFit:
     mounts: list[LaserSettings]
     mount_margins: Floats
@@ -71,7 +76,7 @@ def fit_mounts(drive: Drive) -> MountFit:
         solution = _solve(drive, motions, np.r_[wheels, *(mount.pose for mount in mounts)])
         wheels, poses = solution.x[:4], solution.x[4:].reshape(-1, 3)
         mounts = list(map(_placed, mounts, poses))
-    margins = _margins(solution, np.concatenate([each.times[:, 0] for each in motions]))
+    margins = _margins(drive, motions, solution)
     errors = [_errors(drive, each, wheels, pose) for each, pose in zip(motions, poses, strict=True)]
     explained = [
         (np.abs(error).max(axis=1) < 3) & (each.overlaps > LEAST_OVERLAP)
@@ -126,9 +131,18 @@ def _motions(drive: Drive, index: int, mount: LaserSettings, wheels: Floats, bas
     ]
     overlaps = np.array([match.overlap for match in matches])
     information = np.array([match.information for match in matches]) + 1e-6 * np.eye(3)
-    covariances = np.linalg.inv(information) + baseline * WHEEL_NOISE
+    blind = np.array([_blind_direction(match) for match in matches])
+    covariances = (
+        np.linalg.inv(information) + baseline * np.diag(SLIP**2) + blind[:, :, None] * blind[:, None]
+    )
     weights = np.linalg.inv(np.linalg.cholesky(covariances)) * (overlaps > LEAST_OVERLAP)[:, None, None]
     return _Motions(times[pairs], np.array([match.pose for match in matches]), weights, overlaps)
+
+
+def _blind_direction(match: Match) -> Floats:
+    """The error that the match leaves open, beyond what it admits."""
+    length = UNKNOWN * (match.grip < LEAST_GRIP)
+    return length * np.array([math.cos(match.weak_direction), math.sin(match.weak_direction), 0.0])
 
 
 def _errors(drive: Drive, motions: _Motions, wheels: Floats, mount: Floats) -> Floats:
@@ -140,27 +154,49 @@ def _errors(drive: Drive, motions: _Motions, wheels: Floats, mount: Floats) -> F
     return errors
 
 
-def _solve(drive: Drive, motions: list[_Motions], start: Floats) -> OptimizeResult:
+def _residuals(unknowns: Floats, drive: Drive, motions: list[_Motions]) -> Floats:
     """The unknowns are the wheels' four, and then each mount's pose."""
+    wheels, mounts = unknowns[:4], unknowns[4:].reshape(-1, 3)
+    errors = [_errors(drive, each, wheels, mount) for each, mount in zip(motions, mounts, strict=True)]
+    return np.r_[np.concatenate(errors).ravel(), (wheels - PLAIN_WHEELS) / WHEELS_SPREAD]
 
-    def residuals(unknowns: Floats) -> Floats:
-        wheels, mounts = unknowns[:4], unknowns[4:].reshape(-1, 3)
-        errors = [
-            _errors(drive, each, wheels, mount).ravel() for each, mount in zip(motions, mounts, strict=True)
-        ]
-        return np.concatenate([*errors, (wheels - PLAIN_WHEELS) / WHEELS_SPREAD])
 
+def _solve(drive: Drive, motions: list[_Motions], start: Floats) -> OptimizeResult:
     # Without a floor under the scale, a laser that faces backwards fits as well as wheels that do.
     lowest = np.r_[0.5, 0.5, np.full(len(start) - 2, -np.inf)]
-    return least_squares(residuals, start, bounds=(lowest, np.inf), loss="soft_l1", max_nfev=40)
+    return least_squares(
+        _residuals, start, bounds=(lowest, np.inf), loss="soft_l1", max_nfev=40, args=(drive, motions)
+    )
 
 
-def _margins(solution: OptimizeResult, times: Floats) -> Floats:
-    """Overlapping pairs err together, so the spread is judged between whole stretches of the drive."""
-    count = 3 * len(times)
-    pulls = solution.jac[:count] * np.tanh(solution.fun[:count, None])
-    stretches = np.repeat((times - times.min()) // STRETCH, 3)
-    sums = np.array([pulls[stretches == stretch].sum(axis=0) for stretch in np.unique(stretches)])
+def _margins(drive: Drive, motions: list[_Motions], solution: OptimizeResult) -> Floats:
     inverse = np.linalg.inv(solution.jac.T @ solution.jac + 1e-6 * np.eye(len(solution.x)))
-    margins: Floats = 2 * np.sqrt(np.maximum(np.diag(inverse @ sums.T @ sums @ inverse), np.diag(inverse)))
+    influence = inverse @ solution.jac.T
+    seen = np.maximum(_scatter(motions, solution.fun, influence), np.diag(inverse))
+    margins: Floats = 2 * np.sqrt(seen + _slip_variance(drive, motions, solution, influence))
     return margins
+
+
+def _scatter(motions: list[_Motions], residuals: Floats, influence: Floats) -> Floats:
+    """Overlapping pairs err together, so the variance is judged between whole stretches of the drive."""
+    times = np.concatenate([each.times[:, 0] for each in motions])
+    stretches = np.repeat((times - times.min()) // STRETCH, 3)
+    pulls = (influence * np.tanh(residuals)).T[: len(stretches)]
+    sums = [pulls[stretches == stretch].sum(axis=0) for stretch in np.unique(stretches)]
+    variance: Floats = np.square(sums).sum(axis=0)
+    return variance
+
+
+def _slip_variance(
+    drive: Drive, motions: list[_Motions], solution: OptimizeResult, influence: Floats
+) -> Floats:
+    """The fit swallows much of a short drive's slip and leaves no scatter, so other slip is tried on it."""
+    random = np.random.default_rng(0)
+    metres, _, radians = np.abs(drive.steps).T
+    spread = SLIP * np.sqrt(np.column_stack([metres, metres, metres + radians]))
+    slipped = (
+        dataclasses.replace(drive, steps=random.normal(drive.steps, spread)) for _ in range(SLIP_DRAWS)
+    )
+    shifts = [influence @ (_residuals(solution.x, each, motions) - solution.fun) for each in slipped]
+    variance: Floats = np.square(shifts).mean(axis=0)
+    return variance
