@@ -131,8 +131,8 @@ def _calibrate(parts: "set[Part]", options: Options) -> int:
 
 def _recording(settings: Settings, options: Options, spin_only: bool) -> Path:
     shelf = Shelf(Path(settings.data))
-    if named := options.recording:
-        return Path(named) if Path(named).is_file() else shelf.find(named).path
+    if options.recording:
+        return shelf.locate(options.recording)
     if not options.hands_free and not sys.stdin.isatty():
         raise PlacecellError("Without a terminal, give --hands-free or --recording.")
     before = set(shelf.recordings())
@@ -140,15 +140,15 @@ def _recording(settings: Settings, options: Options, spin_only: bool) -> Path:
         health = client.status().health
         if health.teaching or health.job is not None:
             raise PlacecellError("The robot is being taught or has a job. Calibrate when it is idle.")
-        client.ask(protocol.Record(LONGEST_DRIVE))
+        client.record(LONGEST_DRIVE)
         try:
             _drive(client, options.hands_free, spin_only)
         finally:
             with suppress(PlacecellError):
-                client.ask(protocol.Record(0))
+                client.record(0)
     deadline = time.monotonic() + CLOSING
     while time.monotonic() < deadline:
-        made = [each for each in shelf.recordings() if each not in before and "calibration" in each.path.name]
+        made = [each for each in shelf.recordings() if each not in before and each.kind == "calibration"]
         if made and was_closed(made[0].path):
             warn(f"The drive is recording {made[0].number}.")
             return made[0].path

@@ -38,14 +38,14 @@ COMMANDS = {
     },
     "Setting up and running": {
         "setup": ("daemon.cli.setup:setup", "Find the devices and write the settings."),
-        "doctor": ("daemon.cli.service:doctor", "Check the machine and the devices, and name each fix."),
+        "doctor": ("daemon.cli.doctor:doctor", "Check the machine and the devices, and name each fix."),
         "calibrate": ("daemon.cli.calibrate:app", "Measure the lasers' mounts, compass or wheels."),
         "run": ("daemon.cli.run:run", "Run the daemon."),
         "service": ("daemon.cli.service:app", "Install or remove the systemd service."),
         "keys": ("daemon.cli.keys:app", "Make, list and revoke the keys for phones and dashboards."),
-        "backup": ("daemon.cli.service:backup", "Save the map, jobs and settings in one file."),
-        "restore": ("daemon.cli.service:restore", "Bring a backup back."),
-        "report": ("daemon.cli.service:report", "Make one file for a bug report."),
+        "backup": ("daemon.cli.backup:backup", "Save the map, jobs and settings in one file."),
+        "restore": ("daemon.cli.backup:restore", "Bring a backup back."),
+        "report": ("daemon.cli.backup:report", "Make one file for a bug report."),
         "recording": ("daemon.cli.recording:app", "List, keep and clip flight recordings."),
     },
     "Without a robot": {

@@ -1,6 +1,5 @@
 """One-file backups: a zip of the map, the state database, the keys and the settings."""
 
-import os
 import re
 import shutil
 import sqlite3
@@ -15,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from placecell.daemon.events import Stored
-from placecell.daemon.shell.layout import KEYS, MAP_FILE, OWN_NAMES, SET_ASIDE, STATE_FILE, exclusive
+from placecell.daemon.shell.layout import KEYS, MAP_FILE, OWN_NAMES, SET_ASIDE, STATE_FILE, adopt, exclusive
 from placecell.daemon.shell.reels import RELEASE
 from placecell.daemon.shell.storage import Storage, explained
 from placecell.drivers.errors import PlacecellError
@@ -81,7 +80,8 @@ def restore(backup: Path, data: Path) -> tuple[Stored, Path | None]:
         with closing(Storage(scratch)) as storage:  # Nothing is replaced unless all of it opens.
             stored = storage.load()
         for path in Path(scratch).rglob("*"):
-            _adopt(path, data)
+            adopt(path, data)
+            sync(path)
         aside = _set_aside(data)
         for path in Path(scratch).iterdir():
             path.rename(data / path.name)
@@ -100,23 +100,13 @@ def _opened(backup: Path) -> Iterator[zipfile.ZipFile]:
         raise PlacecellError(f"{backup} is not a whole placecell backup: {error}.") from error
 
 
-def _adopt(path: Path, data: Path) -> None:
-    """It belongs to whoever owns the data folder, and is shared with the group if that folder is."""
-    folder = data.stat()
-    mode = 0o770 if folder.st_mode & 0o020 else 0o700
-    path.chmod(mode | folder.st_mode & 0o2000 if path.is_dir() else mode & 0o660)
-    if os.geteuid() == 0:
-        os.chown(path, folder.st_uid, folder.st_gid)
-    sync(path)
-
-
 def _set_aside(data: Path) -> Path | None:
     """The recordings go too, since the restored history will give their jobs' numbers out again."""
     old = [path for path in data.iterdir() if path.name.startswith(OWN_NAMES)]
     if not (old := [path for path in old if not path.name.startswith(SET_ASIDE)]):
         return None
     aside = Path(tempfile.mkdtemp(prefix=time.strftime(f"{SET_ASIDE}%Y%m%d-"), dir=data))
-    _adopt(aside, data)
+    adopt(aside, data)
     for path in old:
         path.rename(aside / path.name)
     return aside

@@ -1,9 +1,10 @@
-"""What the data folder holds, and the lock that gives it to one process at a time."""
+"""What the data folder holds, whose it is, and the lock that gives it to one process at a time."""
 
 import fcntl
 import os
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from placecell.drivers.errors import PlacecellError
@@ -40,3 +41,12 @@ def exclusive(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(handle)
+
+
+def adopt(path: Path, data: Path) -> None:
+    """Keep a file or folder for those who may write the data folder, even when root made it."""
+    folder = data.stat()
+    with suppress(PermissionError):  # The folder's owner need not be in its group.
+        os.chown(path, folder.st_uid if os.geteuid() == 0 else -1, folder.st_gid)
+    mode = 0o770 if folder.st_mode & stat.S_IWGRP else 0o700
+    path.chmod(mode | folder.st_mode & stat.S_ISGID if path.is_dir() else mode & 0o660)

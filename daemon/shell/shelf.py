@@ -20,6 +20,7 @@ class Shelved(NamedTuple):
     number: int
     """It counts up, so the order survives a wrong or jumping wall clock."""
     path: Path
+    kind: str
     job: int | None
 
     @property
@@ -44,7 +45,9 @@ class Shelf:
         paths = self.folder.iterdir() if self.folder.is_dir() else ()
         named = ((path, _NAME.fullmatch(path.name)) for path in paths)
         return sorted(
-            Shelved(int(name[1]), path, int(name[3]) if name[3] else None) for path, name in named if name
+            Shelved(int(name[1]), path, name[2], int(name[3]) if name[3] else None)
+            for path, name in named
+            if name
         )
 
     def of_job(self, job: int) -> list[Path]:
@@ -58,6 +61,10 @@ class Shelf:
         raise PlacecellError(
             f"There is no recording {name} in {self.folder}. See `placecell recording list`."
         )
+
+    def locate(self, name: str) -> Path:
+        """A file anywhere, or else a recording on this shelf."""
+        return Path(name) if Path(name).is_file() else self.find(name).path
 
     def new_path(self, kind: str, job: int | None) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
