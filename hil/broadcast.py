@@ -5,20 +5,14 @@ import threading
 import time
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import AsyncExitStack, ExitStack, closing
-from functools import partial
-from pathlib import Path
+from contextlib import ExitStack, closing
 from queue import SimpleQueue
 from typing import Self
 
-from placecell.daemon import events
-from placecell.daemon.events import TICK, Asked, CoreEvent, Effect
-from placecell.daemon.protocol import Command, ErrorCode, HistoryQuery, JobMessage, Query, Refusal, Reply
-from placecell.daemon.shell.history import History
-from placecell.daemon.shell.network.gateway import Gateway
+from placecell.daemon.events import TICK, Answer, Asked, CoreEvent, Effect
+from placecell.daemon.protocol import Command, Query
+from placecell.daemon.shell.desk import Desk
 from placecell.daemon.shell.storage import Storage
-from placecell.daemon.shell.switchboard import Switchboard
-from placecell.daemon.shell.writer import Writer
 from placecell.hil.runner import OWN_ID, Rig
 
 
@@ -65,41 +59,20 @@ class Broadcast:
             self._loop.call_soon_threadsafe(self._carry_out, effects)
 
     async def _serve(self, storage: Storage, started: Future[None]) -> None:
-        rig, self._loop = self._rig, asyncio.get_running_loop()
-        self._writer = Writer(storage, lambda trouble: None)
-        self._switchboard = Switchboard([], self._writer, self._commands.put)
-        self._gateway = Gateway(rig.settings, self._execute, lambda: rig.robot.building)
-        async with AsyncExitStack() as running:
-            self._history = running.enter_context(closing(History(Path(rig.settings.data))))
-            await self._gateway.start()
-            running.push_async_callback(self._gateway.close)
-            writing = asyncio.create_task(self._writer.run())
+        self._loop = asyncio.get_running_loop()
+        self._desk = Desk(
+            self._rig.settings,
+            storage,
+            building=lambda: self._rig.robot.building,
+            ask=self._commands.put,
+            busy=lambda command: None if isinstance(command, Query) else self.busy,
+            on_trouble=lambda _: None,
+        )
+        async with self._desk.open():
             started.set_result(None)
             await asyncio.to_thread(self._ending.wait)
-            self._writer.finish()
-            await writing
-
-    async def _execute(self, command: Command) -> Reply:
-        out = self._rig.robot.parts.out
-        try:
-            if self.busy and not isinstance(command, Query):
-                raise Refusal(ErrorCode.BUSY, self.busy)
-            if not isinstance(command, HistoryQuery):
-                return await self._switchboard.execute(command)
-            reply = self._history.answer(command)
-        except Refusal as refusal:
-            reply = Reply(id=command.id, ok=False, error=refusal.error)
-        reply.boot, reply.uptime = out.boot, out.uptime
-        return reply
 
     def _carry_out(self, effects: Sequence[Effect]) -> None:
         for effect in effects:
-            match effect:
-                case events.Publish(message) if isinstance(message, JobMessage):
-                    self._writer.then(partial(self._gateway.publish, message))
-                case events.Publish(message):
-                    self._gateway.publish(message)
-                case events.Answer(reply) if not reply.id.startswith(OWN_ID):
-                    self._switchboard.answer(reply)
-                case events.SaveJob() | events.SaveValue() | events.SaveMap():
-                    self._writer.save(effect)
+            if not (isinstance(effect, Answer) and effect.reply.id.startswith(OWN_ID)):
+                self._desk.carry_out(effect)
