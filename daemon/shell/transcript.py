@@ -8,15 +8,25 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from placecell.daemon.events import Asked, CoreEvent, Effect, Fault, Publish, StorageChanged, Tick, WorkDone
-from placecell.daemon.protocol import COMMANDS, HealthMessage, JobMessage, PoseMessage
+from placecell.daemon.events import (
+    Answer,
+    Asked,
+    CoreEvent,
+    Effect,
+    Fault,
+    Publish,
+    StorageChanged,
+    Tick,
+    WorkDone,
+)
+from placecell.daemon.protocol import COMMANDS, Error, HealthMessage, JobMessage, PoseMessage
 from placecell.drivers.logs.recording import BINARY_TOPICS, DEVICE_TOPIC, Entry, decode_device_event
 from placecell.drivers.ports import Grant, SetBaud, Write
 
 TOLERANCE = 1e-3
 """Metres, radians or seconds."""
 
-Output = Write | SetBaud | Grant | PoseMessage | JobMessage | HealthMessage | Fault
+Output = Write | SetBaud | Grant | PoseMessage | JobMessage | HealthMessage | Fault | Error
 
 _TOPICS: dict[type, str] = {
     **dict.fromkeys((Tick, WorkDone, StorageChanged), "core"),
@@ -24,6 +34,7 @@ _TOPICS: dict[type, str] = {
     **dict.fromkeys((Write, SetBaud, Grant), "output"),
     **{message: message.topic for message in (PoseMessage, JobMessage, HealthMessage)},
     Fault: "fault",
+    Error: "refusal",
 }
 _AnyAsked: Any = msgspec.defstruct(
     "Asked", [("time", float), ("command", reduce(operator.or_, COMMANDS.values()))]
@@ -44,7 +55,7 @@ _OUTPUT_DECODERS: dict[str, Any] = {
     "output": msgspec.msgpack.Decoder(Write | SetBaud | Grant).decode,
     **{
         _TOPICS[kind]: msgspec.json.Decoder(kind).decode
-        for kind in (PoseMessage, JobMessage, HealthMessage, Fault)
+        for kind in (PoseMessage, JobMessage, HealthMessage, Fault, Error)
     },
 }
 
@@ -56,10 +67,7 @@ class Step(NamedTuple):
     @classmethod
     def of(cls, event: CoreEvent, effects: Iterable[Effect]) -> "Step":
         """Leaves out what is large and follows from the rest: maps, scans, and the results of slow work."""
-        unwrapped: list[Any] = [
-            effect.message if isinstance(effect, Publish) else effect for effect in effects
-        ]
-        outputs = [item for item in unwrapped if type(item) in _TOPICS]
+        outputs = [item for item in map(_unwrapped, effects) if type(item) in _TOPICS]
         return cls(WorkDone(event.time, event.ticket) if isinstance(event, WorkDone) else event, outputs)
 
     def entries(self, start: float) -> Iterator[Entry]:
@@ -74,6 +82,12 @@ class Step(NamedTuple):
             if own != others and not _alike(msgspec.to_builtins(own), msgspec.to_builtins(others)):
                 return own, others
         return None
+
+
+def _unwrapped(effect: Effect) -> Any:
+    if isinstance(effect, Publish):
+        return effect.message
+    return effect.reply.error if isinstance(effect, Answer) else effect
 
 
 def _alike(one: Any, other: Any) -> bool:
