@@ -2,8 +2,6 @@
 
 import zlib
 
-import numpy as np
-
 from placecell.drivers.types import Ints, Pose
 from placecell.maps.building import Building
 from placecell.maps.localising.anchors import REACH
@@ -13,20 +11,12 @@ from placecell.maps.localising.trail import FEW_POINTS
 from placecell.maps.matching.surfaces import merged
 
 NUDGE = Pose(0.05, -0.05, 0.02)
-STRIDE = 5
-MOST_FAILURES = 0.02
 
 
 def working_bytes(building: Building) -> int:
     """Every array of the track and of the places, anchors included, compressed without loss."""
     arrays = [*vars(building.track).values(), *vars(building.places).values()]
     return sum(len(zlib.compress(array.tobytes("F"))) for array in arrays)
-
-
-def localises(building: Building) -> bool:
-    """The acceptance test of a new clustering."""
-    ids = np.flatnonzero(building.track.current)[::STRIDE]
-    return len(ids) > 0 and len(unlocalised(building, ids)) <= MOST_FAILURES * len(ids)
 
 
 def unlocalised(building: Building, ids: Ints) -> list[int]:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from placecell.drivers.types import Floats, Ints, Octets
-from placecell.maps.matching.signatures import SECTORS
+from placecell.maps.track import SECTORS
 
 SIGNATURE_UNIT = 0.025
 
@@ -33,3 +33,10 @@ class Places:
 
     def __len__(self) -> int:
         return len(self.medoids)
+
+
+def edges_between(labels: Ints, links: Ints) -> Ints:
+    """Each pair of places that the track joins, once, with the lower first."""
+    ends = np.sort(labels[links], axis=1)
+    edges: Ints = np.unique(ends[(ends[:, 0] != ends[:, 1]) & (ends[:, 0] >= 0)], axis=0)
+    return edges

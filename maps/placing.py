@@ -2,16 +2,15 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from placecell.drivers.types import Floats, Ints, Octets
 from placecell.maps.archive import Archive
 from placecell.maps.clustering.kflann import Clusterer
+from placecell.maps.graphs import pieces_of
 from placecell.maps.localising.anchors import anchor_of
 from placecell.maps.matching.signatures import SECTOR, SECTORS
 from placecell.maps.matching.surfaces import moved
-from placecell.maps.places import SIGNATURE_UNIT, Places
+from placecell.maps.places import SIGNATURE_UNIT, Places, edges_between
 from placecell.maps.poses import relative
 from placecell.maps.track import Track
 
@@ -38,7 +37,6 @@ def build_places(track: Track, archive: Archive, attention: Floats, previous: Pl
     of_track[ids] = labels = _connected(clustering.labels, clustering.medoids, links)
     medoid_rows = clusterer.medoids(labels)
     medoids = ids[medoid_rows]
-    ends = np.sort(labels[links], axis=1)
 
     by_place = ids[np.argsort(labels, kind="stable")]
     bounds = np.concatenate([[0], np.bincount(labels).cumsum()])
@@ -56,7 +54,7 @@ def build_places(track: Track, archive: Archive, attention: Floats, previous: Pl
         of_track,
         attention,
         medoids,
-        edges=np.unique(ends[ends[:, 0] != ends[:, 1]], axis=0),
+        edges=edges_between(labels, links),
         signatures=np.rint(signatures[medoid_rows] / SIGNATURE_UNIT).astype(np.uint8),
         anchor_starts=np.cumsum([0] + [len(facings) for _, facings in anchors]),
         anchor_points=np.concatenate([points for points, _ in anchors]),
@@ -83,8 +81,7 @@ def _clusterer(poses: Floats, signatures: Floats) -> Clusterer:
 def _connected(labels: Ints, medoids: Ints, links: Ints) -> Ints:
     """Split each cluster into the pieces that the track joins, numbered in the order taught."""
     inner = links[labels[links[:, 0]] == labels[links[:, 1]]]
-    graph = coo_array((np.ones(len(inner), np.int8), tuple(inner.T)), shape=(len(labels), len(labels)))
-    pieces = connected_components(graph, directed=False)[1]
+    pieces = pieces_of(inner, len(labels))
     scrap = np.bincount(pieces) <= SCRAP
     scrap[pieces[medoids]] = False
     ends = pieces[np.concatenate([links, links[:, ::-1]])]

@@ -6,14 +6,14 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
-from placecell.drivers.types import Floats, Ints
+from placecell.drivers.types import Floats, Ints, Pose
 from placecell.maps.archive import Sample
 from placecell.maps.building import Building
 from placecell.maps.clustering.kflann import Clusterer
-from placecell.maps.places import Places
+from placecell.maps.graphs import graph_of, way_along
+from placecell.maps.places import Places, edges_between
 from placecell.maps.poses import apart, wrapped
 
 Tolerance = float | Literal["sd"]
@@ -26,6 +26,14 @@ COMPASS_ERRORS = np.radians(np.arange(-84, 85, 3))
 """Indoors a compass is often tens of degrees out, so the ranges are tried at each of these corrections."""
 METRES_PER_RADIAN = 0.5
 """What a correction counts for, against the ranges' total mismatch."""
+SAME_WALL = 1.0
+"""A range that differs from a signature's by more than this has probably met another wall."""
+HOP_COST = 0.5
+"""The metres that could be driven in the time that it takes to stop and look."""
+SQUARE = 0.75
+"""The side of the square round a station, inside which the robot has arrived."""
+AT_PLACE = 0.15
+"""The robot stops for good once it seems this near to the goal place's position."""
 
 
 def ranges_towards(points: Floats, bearings: Floats) -> Floats:
@@ -55,25 +63,45 @@ class ThesisMap:
     north: float
     """Where the compass's north lay in the map's frame, on average."""
 
-    def recognise(self, points: Floats, heading: float) -> tuple[int, float]:
-        """The place with the nearest signature, and the robot's heading in the map's frame."""
+    def recognise(self, points: Floats, heading: float) -> tuple[int, Pose]:
+        """The place with the nearest signature, and roughly where in it the robot stands."""
         thetas = heading + self.north + COMPASS_ERRORS
         ranges = ranges_towards(points, DIRECTIONS - thetas[:, None])
         mismatch = np.abs(self.signatures[:, None] - ranges).sum(axis=2)
         best = (mismatch + METRES_PER_RADIAN * np.abs(COMPASS_ERRORS)).argmin()
         place, correction = divmod(int(best), len(thetas))
-        return place, thetas.item(correction)
+        # The robot is off the place's centre towards whichever walls look nearer than they did from there.
+        nearer = np.clip(self.signatures[place] - ranges[correction], -SAME_WALL, SAME_WALL)
+        offset = 2 * np.mean(nearer * [np.cos(DIRECTIONS), np.sin(DIRECTIONS)], axis=1)
+        x, y = (self.positions[place] + offset).tolist()
+        return place, Pose(x, y, thetas.item(correction))
 
     def way(self, start: int, goal: int, setbacks: Floats) -> list[int]:
         """The shortest chain of places, with `setbacks` metres added to each edge. Empty if there is none."""
         first, second = self.places.edges.T
-        lengths = apart(self.positions[first], self.positions[second]) + setbacks + 1e-3
-        graph = csr_array((lengths, (first, second)), shape=(len(self.places),) * 2)
+        lengths = apart(self.positions[first], self.positions[second]) + setbacks + HOP_COST
+        graph = graph_of(self.places.edges, len(self.places), lengths)
         towards: Ints = dijkstra(graph, directed=False, indices=goal, return_predecessors=True)[1]
-        way = [start]
-        while way[-1] >= 0 and way[-1] != goal:
-            way.append(towards.item(way[-1]))
-        return way if way[-1] == goal else []
+        return way_along(towards, start, goal)
+
+
+def outside_square(spot: Pose, station: Pose, margin: float = 0.0) -> float:
+    """The thesis's miss: the distance left to the station's square, or to `margin` inside its edge."""
+    x, y, _ = spot.relative_to(station)
+    reach = SQUARE / 2 - margin
+    return math.hypot(max(abs(x) - reach, 0.0), max(abs(y) - reach, 0.0))
+
+
+def rehearse(building: Building, tolerance: Tolerance) -> Floats:
+    """For each station, the worst miss of a robot that stops at its place."""
+    track, places = building.track, thesis_map(building, tolerance).places
+    ends = places.medoids[places.of_track[[station.track_id for station in building.stations]]]
+    return np.array(
+        [
+            outside_square(track.pose(end), station.pose(track), AT_PLACE)
+            for end, station in zip(ends.tolist(), building.stations, strict=True)
+        ]
+    )
 
 
 def thesis_map(building: Building, tolerance: Tolerance) -> ThesisMap:
@@ -86,11 +114,9 @@ def thesis_map(building: Building, tolerance: Tolerance) -> ThesisMap:
     labels, medoids, *_ = Clusterer(ranges, deltas, VIGILANCE).cluster(attention[ids])
     of_track = np.full(len(track), -1, np.int64)
     of_track[ids] = labels
-    ends = np.sort(of_track[track.links], axis=1)
-    edges = np.unique(ends[(ends[:, 0] != ends[:, 1]) & (ends[:, 0] >= 0)], axis=0)
     norths = track.poses[ids, 2] - [sample.heading or 0.0 for sample in samples]
     return ThesisMap(
-        Places(of_track, attention, ids[medoids], edges),
+        Places(of_track, attention, ids[medoids], edges_between(of_track, track.links)),
         ranges[medoids],
         track.poses[ids[medoids], :2],
         math.atan2(np.sin(norths).sum(), np.cos(norths).sum()),

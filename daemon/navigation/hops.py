@@ -18,10 +18,8 @@ from placecell.daemon.trips import Passage
 from placecell.drivers.types import STILL, Pose, Twist, wrap
 from placecell.maps.marks import Station
 from placecell.maps.routes import Route
-from placecell.maps.thesis import ThesisMap, Tolerance, thesis_map
+from placecell.maps.thesis import AT_PLACE, ThesisMap, Tolerance, outside_square, thesis_map
 
-SQUARE = 0.75
-"""The side of the square round a station, inside which it has arrived."""
 SPEED, TURN_RATE, BACKING_SPEED = 0.35, 0.7, 0.15
 _BRAKING, _TURN_GAIN = 0.25, 1.8
 _FACING, _THERE = 0.1, 0.03
@@ -102,17 +100,19 @@ class HopDrive:
             self._map = thesis_map(building, self._tolerance)
             self._setbacks = np.zeros(len(self._map.places.edges))
         places, positions = self._map.places, self._map.positions
-        place, theta = self._map.recognise(scene.sweep.points, heading)
+        place, guess = self._map.recognise(scene.sweep.points, heading)
         way = self._map.way(place, places.of_track.item(self._station.track_id), self._setbacks)
         self._most_hops = self._most_hops or len(way) + _SPARE_HOPS
         strayed = building.track.pose(building.track.nearest(here.x, here.y)).distance_to(here) > _OFF_TRACK
-        if len(way) < 2 or self._hops >= self._most_hops or strayed:
+        there = len(way) == 1 and math.dist(guess[:2], positions[place]) < AT_PLACE
+        if there or not way or self._hops >= self._most_hops or strayed:
             self._end(scene, terrain)
             return
+        way = way if len(way) > 1 else [place, place]
         # A hop that has to be made again did not work, so another edge gets its turn.
         self._setbacks[(places.edges == sorted(way[:2])).all(axis=1)] += _SETBACK
-        dx, dy = (positions[way[1]] - positions[place]).tolist()
-        turn = wrap(math.atan2(dy, dx) - theta)
+        dx, dy = (positions[way[1]] - guess[:2]).tolist()
+        turn = wrap(math.atan2(dy, dx) - guess.theta)
         self._target = scene.sweep.odometry.compose(Pose(0, 0, turn)).compose(Pose(math.hypot(dx, dy)))
         self._phase, self._stood, self._hops = "turn", 0.0, self._hops + 1
         ids = places.medoids[way]
@@ -122,8 +122,7 @@ class HopDrive:
 
     def _end(self, scene: Scene, terrain: Terrain) -> None:
         trip, self.ended = self.log.trip, True
-        x, y, _ = scene.fix.pose.relative_to(self._station.pose(terrain.building.track))
-        outside = math.hypot(max(abs(x) - SQUARE / 2, 0.0), max(abs(y) - SQUARE / 2, 0.0))
+        outside = outside_square(scene.fix.pose, self._station.pose(terrain.building.track))
         trip.arrived = outside == 0
         trip.passages.append(Passage(self._station.track_id))
         if not trip.arrived:

@@ -9,7 +9,7 @@ from placecell.drivers.types import Pose, Sweep, wrap
 from placecell.maps.archive import Sample
 from placecell.maps.building import Building
 from placecell.maps.docking import StationMatcher
-from placecell.maps.fitness import localises, working_bytes
+from placecell.maps.fitness import unlocalised, working_bytes
 from placecell.maps.localiser import Localiser
 from placecell.maps.localising.anchors import BUDGET
 from placecell.maps.marks import Station
@@ -137,8 +137,9 @@ def test_places_are_connected_stretches_within_the_budget(building):
     assert np.count_nonzero(np.diff(places.of_track)) == len(places.edges) == len(places) - 1
     assert places.of_track[places.medoids].tolist() == list(range(len(places)))
     assert 0 < np.diff(places.anchor_starts).min() <= np.diff(places.anchor_starts).max() <= BUDGET
-    assert localises(building)
-    assert not localises(replace(building, places=replace(places, anchor_points=2 * places.anchor_points)))
+    ids = np.arange(0, len(building.track), 5)
+    assert not unlocalised(building, ids)
+    assert unlocalised(replace(building, places=replace(places, anchor_points=2 * places.anchor_points)), ids)
 
 
 def test_two_passes_that_the_track_does_not_join_are_not_one_place():
