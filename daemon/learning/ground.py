@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from placecell.daemon.learning import complaints
+from placecell.daemon.learning.complaints import PRIOR, REACH, Complaints
 from placecell.daemon.learning.ladder import LADDER, LEVELS, levels_of
 from placecell.daemon.learning.policies import CLEAN_RUN, Lesson, Role, Situation, Trouble
 from placecell.daemon.learning.rewards import COMPLAINT_COST, PLACE_CHARGE, SPACING, Visit
 from placecell.drivers.types import Floats, Ints
 from placecell.maps.building import Building
 from placecell.maps.clustering.qtable import Action
+from placecell.maps.track import Track
 
 POSE = np.dtype(
     [
@@ -25,28 +26,35 @@ POSE = np.dtype(
         ("decided", "i1", 3),  # The `Situation` of the decision that its next visit will judge, or -1.
     ]
 )
-UNVISITED = np.array((0, np.nan, complaints.PRIOR, 0, CLEAN_RUN, 0, np.nan, False, -1), POSE)
+UNVISITED = np.array((0, np.nan, PRIOR, 0, CLEAN_RUN, 0, np.nan, False, -1), POSE)
 SHAKEN_PASSES = 2
 HELD_PASSES = 40
 HARM = 3.0
 """Seconds by which a change must worsen a place to be undone. Less is left to the Q-table."""
-WORTH_SLOWING = 0.005
-"""The risk at one pose at which a complaint's cost outweighs that of crawling past."""
+WORTH_SLOWING = 0.04
+"""The risk at which a complaint's cost outweighs that of crawling past a spot."""
 STATION_RADIUS = 1.5
 NARROW = 1.3
 """Metres from wall to wall."""
 
 
 class Ground:
-    def __init__(self, saved: bytes = b"") -> None:
-        self.poses = np.frombuffer(saved, POSE).copy()
+    def __init__(self, poses: bytes, strikes: bytes) -> None:
+        self.poses = np.frombuffer(poses, POSE).copy()
+        self._strikes = np.frombuffer(strikes, "<f8")
+        self._track: Track | None = None
+
+    def dump(self) -> tuple[bytes, bytes]:
+        return self.poses.tobytes(), self._strikes.tobytes()
 
     def fit(self, building: Building) -> None:
         """Teaching adds poses. Fewer poses mean another map, of which nothing is known."""
-        count = len(building.track)
-        if count != len(self.poses):
-            kept = self.poses if count > len(self.poses) else self.poses[:0]
-            self.poses = np.concatenate([kept, np.full(count - len(kept), UNVISITED)])
+        if (track := building.track) is self._track:
+            return
+        kept = len(self.poses) if len(track) >= len(self.poses) else 0
+        self.poses = np.concatenate([self.poses[:kept], np.full(len(track) - kept, UNVISITED)])
+        self._strikes = np.concatenate([self._strikes[:kept], np.zeros(len(track))])[: len(track)]
+        self._track, self._complaints = track, Complaints(track.poses[:, :2])
 
     def visit(self, visit: Visit, building: Building) -> list[Lesson]:
         """Note a drive, and judge the decisions that were taken after the last one over the same ground."""
@@ -55,7 +63,7 @@ class Ground:
         gain = np.nan_to_num(poses["costs"][ids] - costs)
         poses["costs"][ids] = np.where(np.isnan(costs), poses["costs"][ids], costs)
 
-        members = np.flatnonzero(np.isin(places.of_track, place))
+        members = self._places_beside(ids, building)
         faltered = np.isin(places.of_track[members], place[visit.faltered])
         poses["shaken"][members] = np.where(faltered, SHAKEN_PASSES, _less_one(poses["shaken"][members]))
         poses["clean"][members] = np.where(faltered, 0, np.minimum(poses["clean"][members], 254) + 1)
@@ -64,7 +72,7 @@ class Ground:
 
         lessons = self._judge(ids, gain, building)
         self._undo_harm(ids, -gain.sum(axis=1) * SPACING, members, building)
-        complaints.fade(poses["limits"], members)
+        self._complaints.fade(poses["limits"], self._strikes, ids)
         poses["attention"][members] = places.attention[members]
         poses["decided"][members], poses["due"][members] = -1, True
         return lessons
@@ -77,10 +85,10 @@ class Ground:
 
     def hear(self, ids: Ints, levels: Ints, complaint: bool, building: Building) -> None:
         """Note a rating. A complaint reopens the latest decisions on its route."""
-        complaints.weigh(self.poses["limits"], ids, levels, complaint)
+        self._complaints.weigh(self.poses["limits"], self._strikes, ids, levels, complaint)
         if complaint:
-            of_track = building.places.of_track
-            members = np.isin(of_track, of_track[ids]) & (of_track >= 0) & (self.poses["attention"] > 0)
+            members = self._places_beside(ids, building)
+            members = members[self.poses["attention"][members] > 0]
             self.poses["clean"][members], self.poses["due"][members] = 0, True
 
     def groups(self, ids: Ints, attention: Floats, building: Building) -> Iterator[tuple[Ints, Situation]]:
@@ -97,14 +105,14 @@ class Ground:
 
     def _judge(self, ids: Ints, gain: Floats, building: Building) -> list[Lesson]:
         """The reward is the fall in cost since the last visit, so a slow corner is nobody's fault."""
-        attention, limits = building.places.attention, self.poses["limits"]
+        attention = building.places.attention
         decided = self.poses["decided"][ids].astype(np.int64)
         before, now = decided[:, 2], levels_of(attention[ids])
-        averted = complaints.risk(limits, ids, before) - complaints.risk(limits, ids, now)
+        averted = self._risk(ids, before) - self._risk(ids, now)
         spared = 1 / LADDER[before] - 1 / LADDER[now]
         quicker = gain[:, 0] * (before != now)  # Where nothing was changed, a change of pace is only noise.
         reward = (
-            quicker + gain[:, 1:].sum(axis=1) + COMPLAINT_COST * averted / SPACING + PLACE_CHARGE * spared
+            quicker + gain[:, 1:].sum(axis=1) + COMPLAINT_COST * averted / (2 * REACH) + PLACE_CHARGE * spared
         )
         lessons = []
         for group, situation in self.groups(ids, attention, building):
@@ -128,6 +136,14 @@ class Ground:
         undone = coarsened[np.isin(places.of_track[coarsened], harmed)]
         poses["undo_to"][undone], poses["held"][undone] = before[undone], HELD_PASSES
 
+    def _places_beside(self, ids: Ints, building: Building) -> Ints:
+        """A route may follow any pass over the same ground, so all of them count as driven."""
+        of_track = building.places.of_track
+        return np.flatnonzero(np.isin(of_track, of_track[self._complaints.beside(ids)]) & (of_track >= 0))
+
+    def _risk(self, ids: Ints, levels: Ints) -> Floats:
+        return self._complaints.risk(self.poses["limits"], ids, levels)
+
     def _roles(self, ids: Ints, building: Building) -> Ints:
         positions = building.track.poses[:, :2]
         stations = positions[[station.track_id for station in building.stations]]
@@ -138,11 +154,10 @@ class Ground:
         )
 
     def _troubles(self, ids: Ints, levels: Ints) -> Ints:
-        limits = self.poses["limits"]
         tests = {
-            Trouble.BLAMED: complaints.risk(limits, ids, levels) > WORTH_SLOWING,
+            Trouble.BLAMED: self._risk(ids, levels) > WORTH_SLOWING,
             Trouble.FALTERED: self.poses["shaken"][ids] > 0,
-            Trouble.WARY: complaints.risk(limits, ids, levels + 1) > WORTH_SLOWING,
+            Trouble.WARY: self._risk(ids, levels + 1) > WORTH_SLOWING,
         }
         return np.select(list(tests.values()), list(tests), Trouble.CLEAR)
 

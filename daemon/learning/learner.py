@@ -14,12 +14,12 @@ import msgspec
 import numpy as np
 
 from placecell.daemon.events import RECENT_JOBS
-from placecell.daemon.learning.changes import Change, Reasons, recluster
+from placecell.daemon.learning.changes import Change, Reasons, recluster, recluster_for_thesis
 from placecell.daemon.learning.ground import HELD_PASSES, Ground
 from placecell.daemon.learning.ladder import LADDER, levels_of
 from placecell.daemon.learning.memory import Delivery, Memory, recall
 from placecell.daemon.learning.policies import Lesson, cause, choose, starting_table
-from placecell.daemon.learning.rewards import score_of, thesis_reward, visit_of
+from placecell.daemon.learning.rewards import SPACING, score_of, thesis_reward, visit_of
 from placecell.daemon.protocol import Outcome, Rating
 from placecell.daemon.settings import LearningSettings
 from placecell.daemon.trips import Trip
@@ -48,7 +48,7 @@ class Learner:
         self._settings, self._max_speed = settings, max_speed
         self._method, self._tolerance = method, tolerance
         self._memory = recall(saved) if saved else Memory(table=starting_table())
-        self._ground = Ground(self._memory.ground)
+        self._ground = Ground(self._memory.ground, self._memory.strikes)
         self._undecided = bool(self._ground.poses["due"].any())
         self.lessons: list[Lesson] = []
         """What the last drive taught."""
@@ -74,6 +74,8 @@ class Learner:
         return [delivery.outcome(self._max_speed) for delivery in self._memory.recent]
 
     def record(self, job_id: int, trip: Trip, building: Building) -> None:
+        if trip.arrived and sum(passage.metres for passage in trip.passages) < SPACING:
+            return  # It was there already.
         building = self.as_driven(building)
         memory, visit = self._memory, visit_of(trip, building)
         if (delivery := self.delivery(job_id)) is None:
@@ -121,7 +123,7 @@ class Learner:
         self._undecided |= complaint and self._settings.policy != "thesis"
 
     def take_task(self, building: Building) -> Callable[[], object] | None:
-        if self.frozen or not self._undecided:
+        if self.frozen or not self._undecided or not len(building.track):
             return None
         self._undecided = False
         self._ground.fit(building)
@@ -131,6 +133,8 @@ class Learner:
         self._ground.poses["due"] = False
         if not reasons or self.deliveries < self._memory.resting_until:
             return None
+        if self._method == "thesis" and self._settings.rehearse and self._settings.policy != "thesis":
+            return partial(recluster_for_thesis, building, attention, reasons, self._tolerance)
         return partial(recluster, building, attention, reasons)
 
     def accept(self, result: object, building: Building) -> tuple[Places, str] | None:
@@ -150,9 +154,8 @@ class Learner:
         self._memory.resting_until = self.deliveries + REST_AFTER_ROLLBACK
 
     def dump(self) -> bytes:
-        return msgspec.msgpack.encode(
-            msgspec.structs.replace(self._memory, ground=self._ground.poses.tobytes())
-        )
+        ground, strikes = self._ground.dump()
+        return msgspec.msgpack.encode(msgspec.structs.replace(self._memory, ground=ground, strikes=strikes))
 
     def as_driven(self, building: Building) -> Building:
         """The thesis's method drives by places of its own, made from the same attention."""

@@ -47,6 +47,7 @@ class Memory(Struct, kw_only=True):
     tidied_at: int = 0
     recent: list[Delivery] = []
     ground: bytes = b""
+    strikes: bytes = b""
     thesis: ThesisAgent = msgspec.field(default_factory=ThesisAgent)
     thesis_pose: int = 0
 
