@@ -1,22 +1,35 @@
 """What the learning benchmarks share: one taught floor, driven again under each learner and control."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import pickle
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
+from cyclopts import Parameter
 
-from placecell.daemon.cli.output import UsageError, print_table
+from placecell.daemon.cli.output import UsageError
 from placecell.daemon.settings import DrivingSettings, LearningSettings
-from placecell.hil.bench.intervals import Estimate, estimate
+from placecell.drivers.files import replacing
 from placecell.hil.hardware import RIG_SETTINGS
 from placecell.hil.trial import Conditions, Lesson, Trial
 from placecell.hil.world.floor import Floor
 from placecell.hil.world.tour import STATIONS, Stop
+from placecell.maps.building import Building
 from placecell.maps.placing import build_places
 
 Measures = dict[str, float]
+Kept = TypeVar("Kept")
+Keep = Annotated[
+    Path | None,
+    Parameter(
+        help="A folder in which each run is saved, so that a benchmark can be taken up again or made longer. "
+        "It holds pickles, so use only your own, and empty it when the code changes."
+    ),
+]
 
 
 class Arm(NamedTuple):
@@ -24,6 +37,16 @@ class Arm(NamedTuple):
     """None freezes the map."""
     attention: float = 1.0
     driving: DrivingSettings = RIG_SETTINGS.driving
+    rehearse: bool = True
+
+
+class Run(NamedTuple):
+    """One arm on one site."""
+
+    summary: Measures
+    rows: list[Measures]
+    """One for each delivery."""
+    building: Building
 
 
 @dataclass
@@ -32,14 +55,22 @@ class Site:
     seed: int
     conditions: Conditions
     stops: int | Sequence[Stop] = STATIONS
-    lesson: Lesson | None = None
+    keep: Path | None = None
+
+    @cached_property
+    def lesson(self) -> Lesson:
+        return self.once(
+            "lesson",
+            lambda: Trial(self.floor, self.seed, self.conditions, stations=self.stops).teach().lesson,
+        )
 
     def trial(self, arm: Arm) -> Trial:
-        """At home and armed. The floor is taught only once."""
-        if self.lesson is None:
-            self.lesson = Trial(self.floor, self.seed, self.conditions, stations=self.stops).teach().lesson
+        """At home and armed."""
         learning = LearningSettings(
-            enabled=arm.policy is not None, policy=arm.policy or "shared", seed=self.seed
+            enabled=arm.policy is not None,
+            policy=arm.policy or "shared",
+            rehearse=arm.rehearse,
+            seed=self.seed,
         )
         settings = msgspec.structs.replace(RIG_SETTINGS, learning=learning, driving=arm.driving)
         taught = self.lesson.building
@@ -47,26 +78,27 @@ class Site:
         lesson = self.lesson._replace(building=replace(taught, places=places))
         return Trial(self.floor, self.seed, self.conditions, settings, self.stops).recall(lesson)
 
-    def orders(self, trial: Trial, count: int) -> list[str]:
-        """Home, then `count` stations: the same for every arm."""
-        random, orders = np.random.default_rng(self.seed), [next(iter(trial.stations))]
-        for _ in range(count):
-            orders.append(str(random.choice([name for name in trial.stations if name != orders[-1]])))
-        return orders
+    def once(self, name: str, make: Callable[[], Kept]) -> Kept:
+        made: Kept | None = self.load(name)
+        if made is None:
+            self.save(name, made := make())
+        return made
+
+    def load(self, name: str) -> Any:
+        path = self._path(name)
+        return pickle.loads(path.read_bytes()) if path and path.exists() else None
+
+    def save(self, name: str, value: object) -> None:
+        if path := self._path(name):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with replacing(path) as draft:
+                draft.write_bytes(pickle.dumps(value))
+
+    def _path(self, name: str) -> Path | None:
+        return self.keep and self.keep / f"{self.floor.name}-{self.seed}" / f"{name}.pickle"
 
 
 def chosen(arms: Mapping[str, Arm], names: list[str] | None) -> dict[str, Arm]:
     if unknown := set(names or ()) - arms.keys():
         raise UsageError(f"There is no arm {min(unknown)}. There are {', '.join(arms)}.")
     return {name: arm for name, arm in arms.items() if not names or name in names}
-
-
-def over_seeds(runs: Iterable[Measures]) -> dict[str, Estimate]:
-    runs = list(runs)
-    return {measure: estimate(run[measure] for run in runs) for measure in runs[0]}
-
-
-def print_arms(results: Mapping[str, Mapping[str, Estimate]]) -> None:
-    measures = list(next(iter(results.values())))
-    rows = [[arm, *(f"{result[measure]:.1f}" for measure in measures)] for arm, result in results.items()]
-    print_table(["arm", *(measure.replace("_", " ") for measure in measures)], rows)

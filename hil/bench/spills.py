@@ -1,11 +1,16 @@
 """A need that only feedback reveals: a stretch where loads spill unless they are taken gently."""
 
+from collections.abc import Iterator
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from placecell.daemon.protocol import Feedback
 from placecell.drivers.types import Floats
+from placecell.hil.bench.arms import Arm, Measures, Run, Site
+from placecell.hil.bench.comparison import means
+from placecell.hil.bench.floors import reward_of
 from placecell.hil.trial import Trial
 from placecell.hil.truth import SPEED, Delivery, X, Y
 from placecell.maps.poses import apart
@@ -13,36 +18,68 @@ from placecell.maps.poses import apart
 RADIUS = 1.0
 GENTLE = 0.45
 CLEAR_OF_STATIONS = 2.5
+WARM_UP = 6
+MET = 10
+"""The need is met when so many passes in a row spill nothing."""
+LONGEST_RECOVERY = 100
+MOST_DELIVERIES = 5000
 
 
-class Passing(NamedTuple):
-    through: bool
-    spilled: bool
+class Stretch(NamedTuple):
+    centre: Floats
 
-
-class Stretch:
-    """The busiest ground of the deliveries so far, away from the stations."""
-
-    def __init__(self, trial: Trial) -> None:
-        self._trial = trial
-        drives = [trial.truth.rows(each.start, each.end)[::5, X : Y + 1] for each in trial.deliveries]
-        spots, stations = np.concatenate(drives), np.array(list(trial.stations.values()))
-        passes = sum((apart(spots[:, None], drive) < RADIUS / 2).any(axis=1) for drive in drives)
-        room = apart(spots[:, None], stations).min(axis=1)
-        self.centre: Floats = spots[np.argmax(passes * (room > CLEAR_OF_STATIONS) + room / 100)]
-
-    def rate(self, delivery: Delivery, fragile: bool) -> Passing:
-        """The recipient sees only the load, and rates the whole job."""
-        rows = self._trial.truth.rows(delivery.start, delivery.end)
+    def rate(self, trial: Trial, delivery: Delivery, fragile: bool) -> tuple[bool, bool]:
+        """The recipient sees only the load, and rates the whole job. Whether it came through, and spilled."""
+        rows = trial.truth.rows(delivery.start, delivery.end)
         speeds = np.abs(rows[apart(rows[:, X : Y + 1], self.centre) < RADIUS, SPEED])
         spilled = fragile and bool((speeds > GENTLE).any())
         if delivery.arrived and delivery.job is not None:
-            self._trial.rig.ask(Feedback(job=delivery.job, rating="rough" if spilled else "good"))
-        return Passing(len(speeds) > 0, spilled)
+            trial.rig.ask(Feedback(job=delivery.job, rating="rough" if spilled else "good"))
+        return len(speeds) > 0, spilled
 
-    def attention(self) -> tuple[float, float]:
-        """The median ψ on the stretch, and away from it."""
-        building, home = self._trial.rig.robot.building, next(iter(self._trial.stations.values()))
-        away = apart(home.transform(building.track.poses[:, :2]), self.centre)
-        attention = building.places.attention
-        return float(np.median(attention[away < RADIUS])), float(np.median(attention[away > 3 * RADIUS]))
+    def passes(self, trial: Trial, fragile: bool) -> Iterator[Measures]:
+        """Deliver and rate every job, and measure those that come through."""
+        home = next(iter(trial.stations.values()))
+        for delivery in trial.run(MOST_DELIVERIES):
+            through, spilled = self.rate(trial, delivery, fragile)
+            if through:
+                building = trial.rig.robot.building
+                away = apart(home.transform(building.track.poses[:, :2]), self.centre)
+                yield {
+                    "spilled_%": 100.0 * spilled,
+                    "reward": reward_of(trial),
+                    "seconds": delivery.seconds,
+                    "ψ_there": float(np.median(building.places.attention[away < RADIUS])),
+                    "ψ_elsewhere": float(np.median(building.places.attention[away > 3 * RADIUS])),
+                }
+
+
+def busiest_stretch(trial: Trial) -> Stretch:
+    """Of the deliveries so far, away from the stations."""
+    drives = [trial.truth.rows(each.start, each.end)[::5, X : Y + 1] for each in trial.deliveries]
+    spots, stations = np.concatenate(drives), np.array(list(trial.stations.values()))
+    passes = sum((apart(spots[:, None], drive) < RADIUS / 2).any(axis=1) for drive in drives)
+    room = apart(spots[:, None], stations).min(axis=1)
+    return Stretch(spots[np.argmax(passes * (room > CLEAR_OF_STATIONS) + room / 100)])
+
+
+def deliver_fragile(site: Site, name: str, arm: Arm, passes: int, scored: int) -> Run:
+    """A learner has begun to coarsen its map when the need starts. It ends after `passes`."""
+    stretch = site.once("stretch", lambda: busiest_stretch(_warmed_up(site, Arm())))
+    trial = _warmed_up(site, arm) if arm.policy else site.trial(arm)
+    rows = list(islice(stretch.passes(trial, fragile=True), passes if arm.policy else scored))
+    building, afterwards = trial.rig.robot.building, stretch.passes(trial, fragile=False)
+    spills = "".join("x" if row["spilled_%"] else "." for row in rows)
+    still_fine = takewhile(lambda row: row["ψ_there"] < 1, islice(afterwards, LONGEST_RECOVERY))
+    summary = means(rows[-scored:]) | {
+        "met_%": 100.0 * ("." * min(MET, len(rows)) in spills),
+        "passes_to_meet": (spills + "." * MET).index("." * MET),
+        "passes_to_coarsen": len(list(still_fine)) if arm.policy else 0,
+    }
+    return Run(summary, rows, building)
+
+
+def _warmed_up(site: Site, arm: Arm) -> Trial:
+    trial = site.trial(arm)
+    list(trial.run(WARM_UP))
+    return trial

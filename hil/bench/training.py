@@ -7,7 +7,7 @@ from itertools import product, starmap
 from placecell.daemon.learning.ladder import LEVELS
 from placecell.daemon.learning.policies import Lesson, Role, Situation, Trouble
 from placecell.hil.bench.arms import Arm, Site
-from placecell.hil.bench.spills import Stretch
+from placecell.hil.bench.spills import busiest_stretch
 from placecell.hil.trial import STANDARD
 from placecell.hil.world.plans import generated_floor
 from placecell.maps.clustering.qtable import QTable
@@ -32,8 +32,8 @@ def explore(seed: int, floor: int, deliveries: int) -> list[Lesson]:
         lessons += learner.lessons
         learner.lessons = []
         if done >= deliveries / 2:
-            stretch = stretch or Stretch(trial)
-            stretch.rate(delivery, fragile=True)
+            stretch = stretch or busiest_stretch(trial)
+            stretch.rate(trial, delivery, fragile=True)
     return lessons
 
 
