@@ -1,6 +1,6 @@
 """The robot's condition in plain words, above all why it is standing still."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec.structs import astuple
 
@@ -14,41 +14,44 @@ UNARMED = "It has not been armed since it started. Resume to arm it."
 
 def publish_health(parts: Parts) -> None:
     """On any change that matters, and otherwise as a heartbeat."""
-    last: HealthMessage | None = parts.out.latest.get("health")
-    health = _health(parts)
-    if last is None or parts.out.uptime - last.uptime >= HEARTBEAT or _essence(health) != _essence(last):
-        health.latest = {topic: seq for topic, seq in parts.out.seq.items() if topic != health.topic}
-        if chassis := parts.devices.chassis:
-            health.outline = astuple(chassis.outline)
-        parts.out.publish(health)
-
-
-def _health(parts: Parts) -> HealthMessage:
-    fix, job, battery = parts.chauffeur.fix, parts.ledger.in_hand, parts.battery
-    troubles = [parts.storage_trouble, parts.mount_watch.warning, battery.plea if battery.low else None]
-    return HealthMessage(
-        mode=_mode(parts),
-        armed=parts.interlock.armed,
-        teaching=parts.teaching is not None,
-        standing=_standing(parts),
-        localisation=fix.state,
+    out, essence = parts.out, _essence(parts)
+    last: HealthMessage | None = out.latest.get("health")
+    if (
+        last
+        and out.uptime - last.uptime < HEARTBEAT
+        and essence == {key: getattr(last, key) for key in essence}
+    ):
+        return
+    fix, battery, chassis = parts.chauffeur.fix, parts.battery, parts.devices.chassis
+    health = HealthMessage(
+        **essence,
         confidence=fix.confidence,
         place=fix.place,
         near=parts.chauffeur.nearest_station(),
-        job=job.id if job else None,
-        carrying=job is not None and job.carrying,
         battery_volts=None if battery.volts is None else round(battery.volts, 1),
         battery_percent=None if battery.charge is None else round(100 * battery.charge),
-        charging=battery.charging,
-        devices=parts.devices.report(parts.out.now),
-        warnings=[*filter(None, troubles), *parts.teaching_warnings],
+        outline=astuple(chassis.outline) if chassis else None,
+        latest={topic: seq for topic, seq in out.seq.items() if topic != HealthMessage.topic},
     )
+    out.publish(health)
 
 
-def _essence(health: HealthMessage) -> tuple[object, ...]:
-    """Without the figures that drift all the time."""
-    state = health.mode, health.armed, health.teaching, health.standing, health.localisation, health.near
-    return *state, health.job, health.carrying, health.charging, health.devices, health.warnings
+def _essence(parts: Parts) -> dict[str, Any]:
+    """The message's fields, without those that drift all the time."""
+    job, battery = parts.ledger.in_hand, parts.battery
+    troubles = [parts.storage_trouble, parts.mount_watch.warning, battery.plea if battery.low else None]
+    return {
+        "mode": _mode(parts),
+        "armed": parts.interlock.armed,
+        "teaching": parts.teaching is not None,
+        "standing": _standing(parts),
+        "localisation": parts.chauffeur.fix.state,
+        "job": job.id if job else None,
+        "carrying": job is not None and job.carrying,
+        "charging": battery.charging,
+        "devices": parts.devices.report(parts.out.now),
+        "warnings": [*filter(None, troubles), *parts.teaching_warnings],
+    }
 
 
 def _mode(parts: Parts) -> Literal["stopped", "idle", "driving", "by_hand", "practising"]:

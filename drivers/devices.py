@@ -49,9 +49,7 @@ class Devices:
                 return [*laser.opened(now)]
             case Opened(_, port) if device := self._listeners().get(port):
                 device.opened()
-            case Closed(_, port, reason) if owner := self.lasers.drivers.get(port) or self._listeners().get(
-                port
-            ):
+            case Closed(_, port, reason) if owner := (self.lasers.drivers | self._listeners()).get(port):
                 owner.closed(reason)
         return []
 

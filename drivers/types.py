@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct
 
@@ -22,12 +22,13 @@ Floats: TypeAlias = "NDArray[np.float64]"
 Ints: TypeAlias = "NDArray[np.int64]"
 Bools: TypeAlias = "NDArray[np.bool_]"
 Octets: TypeAlias = "NDArray[np.uint8]"
+Angle = TypeVar("Angle", float, "NDArray[np.float64]")
 
 _new = tuple.__new__
 """Twice as quick as a named tuple's own constructor, and a cycle makes dozens of poses."""
 
 
-def wrap(angle: float) -> float:
+def wrap(angle: Angle) -> Angle:
     """The same direction, in [-pi, pi)."""
     return (angle + math.pi) % math.tau - math.pi
 

@@ -10,7 +10,7 @@ from placecell.drivers.base.arcos import Command
 from placecell.drivers.base.cable import Cable
 from placecell.drivers.base.channel import Channel
 from placecell.drivers.base.handshake import COMMAND_GAP, PORT, Handshake
-from placecell.drivers.base.lease import BRAKING_TIME, Lease
+from placecell.drivers.base.lease import Lease
 from placecell.drivers.base.link import BOTH_BUMPERS_STALL, RECONNECT_SILENCE, SWITCH_RETRY
 from placecell.drivers.base.monitor import status_reading
 from placecell.drivers.base.odometry import STALE
@@ -42,13 +42,11 @@ def drive(settings: BaseSettings, lease: Lease, daemon: Channel) -> None:
     daemon.emit(Opened(time.monotonic(), PORT))
     while daemon.is_open and robot.silence < RECONNECT_SILENCE:
         robot.serve()
-    lost = daemon.is_open
-    lease.revoke()
-    revoked = time.monotonic()
-    while not lost and time.monotonic() - revoked < (BRAKING_TIME if robot.moving else 0.15):
-        robot.serve()
-    if lost:
+    if daemon.is_open:
+        lease.revoke()
         daemon.emit(Closed(time.monotonic(), PORT, SILENT))
+    else:
+        lease.brake(robot.serve, lambda: robot.moving)
     robot.disconnect()
 
 

@@ -38,7 +38,9 @@ class Channel:
     def wait(self, seconds: float, port: int | None = None) -> list[Grant]:
         """Sleep until a grant comes, `port` has bytes or the time is up."""
         watched = [self._socket.fileno()] if self.is_open else []
-        select.select(watched if port is None else [*watched, port], [], [], max(seconds, 0.0))
+        ready, _, _ = select.select(watched if port is None else [*watched, port], [], [], max(seconds, 0.0))
+        if self._socket.fileno() not in ready:
+            return []
         grants = []
         try:
             while message := self._socket.recv(LONGEST_MESSAGE):

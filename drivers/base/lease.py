@@ -1,6 +1,8 @@
 """The lease on the wheels: they turn only while grants keep coming."""
 
 import math
+import time
+from collections.abc import Callable
 
 from placecell.drivers.base import arcos
 from placecell.drivers.ports import LEASE, Grant
@@ -8,6 +10,8 @@ from placecell.drivers.types import STILL, Chassis
 
 BRAKING_TIME = 3.0
 """The longest that a parting process waits for the robot to stand."""
+LAST_STATUS = 0.15
+"""A robot that seems to stand gets time to report otherwise."""
 
 
 class Lease:
@@ -41,6 +45,13 @@ class Lease:
     def revoke(self) -> None:
         """Take the present grant back, without latching."""
         self._twist = STILL
+
+    def brake(self, serve: Callable[[], None], moving: Callable[[], bool]) -> None:
+        """Revoke, and keep the link served until the robot stands: leaving switches the motors off."""
+        self.revoke()
+        revoked = time.monotonic()
+        while time.monotonic() - revoked < (BRAKING_TIME if moving() else LAST_STATUS):
+            serve()
 
     def watch_motors(self, were_on: bool, status: arcos.Status) -> None:
         """Motors that a person switched off stay off until the next epoch."""

@@ -8,7 +8,7 @@ from placecell.drivers.base import arcos
 from placecell.drivers.base.cable import Cable
 from placecell.drivers.base.channel import Channel
 from placecell.drivers.base.handshake import COMMAND_GAP, PORT
-from placecell.drivers.base.lease import BRAKING_TIME, Lease
+from placecell.drivers.base.lease import Lease
 from placecell.drivers.base.link import ArcosLink
 from placecell.drivers.ports import LeaseExpired, Opened, PortAction, Received, Sent, Write
 from placecell.drivers.settings import BaseSettings
@@ -28,23 +28,21 @@ def drive(settings: BaseSettings, lease: Lease, daemon: Channel) -> None:
                 daemon.emit(Sent(time.monotonic(), PORT, action.data), urgent=False)
 
     def serve() -> None:
-        for grant in daemon.wait(link.next_due - time.monotonic(), cable.handle):
+        grants = daemon.wait(link.next_due - time.monotonic(), cable.handle)
+        for grant in grants:
             perform(link.grant(time.monotonic(), grant))
         if data := cable.read():
             actions = link.received(now := time.monotonic(), data)
             daemon.emit(Received(now, PORT, data), urgent=not link.in_mid_packet)
             perform(actions)
-        perform(link.tick(time.monotonic()))
+        elif not grants:
+            perform(link.tick(time.monotonic()))
 
     with contextlib.closing(Cable(settings.port)) as cable:
         daemon.emit(Opened(time.monotonic(), PORT))
         perform(link.opened(time.monotonic()))
         while daemon.is_open:
             serve()
-        # CLOSE switches the motors off, so the braking comes first.
-        lease.revoke()
-        revoked = time.monotonic()
-        while time.monotonic() - revoked < (BRAKING_TIME if link.moving else 0.15):
-            serve()
+        lease.brake(serve, lambda: link.moving)
         time.sleep(COMMAND_GAP)
         cable.perform(Write(PORT, arcos.command(arcos.Command.CLOSE, 1)))
