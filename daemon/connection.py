@@ -10,7 +10,7 @@ import msgspec
 import zmq
 from msgspec.structs import replace
 
-from placecell.daemon.keys import Credentials, KeyFolder, authority, needs_keys, read_key_file
+from placecell.daemon.keys import Credentials, authority, needs_keys, owner_credentials, read_key_file
 from placecell.daemon.protocol import Command, Error, ErrorCode, Reply
 from placecell.daemon.settings_file import load_settings
 from placecell.drivers.errors import PlacecellError
@@ -58,7 +58,7 @@ class Connection:
         credentials = None
         if needs_keys(network):
             try:
-                credentials = KeyFolder(settings.data).owner_credentials()
+                credentials = owner_credentials(settings.data)
             except PlacecellError as error:
                 advice = "The daemon makes it when it starts. Join the group that owns it, or give --key."
                 raise PlacecellError(f"{error} {advice}") from error

@@ -1,4 +1,4 @@
-"""Replays a recording through the real drivers and core, and judges the result.
+"""Replays a recording through the real drivers and core.
 
 The loop is open: the devices say what they said then, whatever the core now tells them.
 """
@@ -12,12 +12,14 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct
 
 from placecell.daemon.events import Fault
-from placecell.daemon.protocol import Job, JobMessage, JobState, PoseMessage
+from placecell.daemon.protocol import Job, JobMessage, PoseMessage
 from placecell.daemon.shell.playback import Playback
 from placecell.daemon.shell.transcript import Output, Step, crash_fault
 from placecell.drivers.logs.recording import Opening, Recording
 from placecell.drivers.ports import Grant
-from placecell.drivers.types import STILL
+from placecell.hil.expectations import Expectations
+
+__all__ = ["Divergence", "Expectations", "Replay", "replay"]
 
 Kind = TypeVar("Kind")
 
@@ -85,72 +87,10 @@ class Replay:
         poses = self.poses
         return sum(pose.state == "tracking" for pose in poses) / max(1, len(poses))
 
-    def expect(self, expectations: "Expectations") -> None:
+    def expect(self, expectations: Expectations) -> None:
         """For a test: raises `AssertionError` with whatever did not hold."""
         if unmet := expectations.unmet(self):
             raise AssertionError(" ".join(unmet)) from self.crash
-
-
-@dataclass(frozen=True, kw_only=True)
-class Expectations:
-    job: JobState | None = None
-    """The state in which the job ends up."""
-    fault: str | None = None
-    """Words that some fault's reason contains."""
-    no_fault: bool = False
-    """No fault is raised."""
-    still_after: float | None = None
-    """From this many seconds on, the wheels are told to stand still."""
-    moving_after: float | None = None
-    """At some time after this many seconds, the wheels are told to turn."""
-    max_speed: float | None = None
-    """The highest speed that may be commanded, in m/s."""
-    tracking: float | None = None
-    """The least share of sweeps, from 0 to 1, at which it knows where it is."""
-    ends_near: tuple[float, float, float] | None = None
-    """X, Y and a radius: where in the map it is tracking at the end."""
-
-    def unmet(self, replay: Replay) -> list[str]:
-        unmet = [crash_fault(replay.crash).reason] if replay.crash else []
-        if self.job and (found := replay.job and replay.job.state) != self.job:
-            unmet.append(
-                f"The job should end up {self.job}, but {f'it is {found}' if found else 'none changed'}."
-            )
-        if self.fault and not any(self.fault.casefold() in reason.casefold() for reason in replay.faults):
-            unmet.append(f"No fault mentions “{self.fault}”.")
-        if self.no_fault and replay.faults:
-            unmet.append(f"There should be no fault, but: {replay.faults[0]}")
-        if self.tracking is not None and replay.tracking < self.tracking:
-            unmet.append(
-                f"It should track {self.tracking:.0%} of the time, but it tracked {replay.tracking:.0%}."
-            )
-        return unmet + self._unmet_by_wheels(replay) + self._unmet_at_end(replay)
-
-    def _unmet_by_wheels(self, replay: Replay) -> list[str]:
-        unmet = []
-        moves = [(seconds, grant) for seconds, grant in replay.outputs(Grant) if grant.twist != STILL]
-        last_move = moves[-1][0] if moves else -math.inf
-        if self.still_after is not None and last_move >= self.still_after:
-            unmet.append(
-                f"It should stand from {self.still_after:g} s, but was told to move at {last_move:.2f} s."
-            )
-        if self.moving_after is not None and last_move < self.moving_after:
-            unmet.append(f"It should move after {self.moving_after:g} s, but it was never told to.")
-        fastest = max((abs(grant.twist.speed) for _, grant in moves), default=0.0)
-        if self.max_speed is not None and fastest > self.max_speed:
-            unmet.append(f"It should keep to {self.max_speed:g} m/s, but was told to go at {fastest:.2f}.")
-        return unmet
-
-    def _unmet_at_end(self, replay: Replay) -> list[str]:
-        if self.ends_near is None:
-            return []
-        (x, y, radius), last = self.ends_near, replay.poses[-1:]
-        if not last or last[0].state != "tracking":
-            return ["It should end up tracking, but it does not know where it is."]
-        miss = math.hypot(last[0].x - x, last[0].y - y)
-        return [f"It should end within {radius:g} m of ({x:g}, {y:g}), but is {miss:.2f} m away."] * (
-            miss > radius
-        )
 
 
 def replay(path: Path | str, portable: bool = False) -> Replay:

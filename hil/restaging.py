@@ -1,15 +1,16 @@
 """Turns a recording into a scenario: its map becomes the floor, and its commands the events."""
 
 import math
+import tomllib
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import tomlkit
 
 from placecell.daemon import protocol
 from placecell.daemon.events import Asked
-from placecell.daemon.protocol import JobMessage, PoseMessage
+from placecell.daemon.protocol import Error, JobMessage, PoseMessage
+from placecell.daemon.settings_file import settings_text
 from placecell.daemon.shell.checkpoint import recorded_building, recorded_settings, recorded_situation
 from placecell.daemon.shell.transcript import Step, read_steps
 from placecell.drivers.errors import PlacecellError
@@ -18,7 +19,7 @@ from placecell.drivers.logs.recording import Recording
 from placecell.drivers.ports import Closed, Opened
 from placecell.drivers.types import Pose
 from placecell.hil.incidents import Event, Unplug
-from placecell.hil.scenarios import FORMAT, Ask, Send
+from placecell.hil.scenario_file import FORMAT, Ask, Send
 from placecell.maps.export import write_ros_map
 from placecell.maps.store import write_map
 
@@ -26,6 +27,7 @@ CELL = 0.025
 """Finer than most plans, so that rounding does not narrow the doors."""
 KEPT_SETTINGS = ("lasers", "driving", "jobs", "learning")
 LEFT_OUT = (protocol.Query, protocol.Loaded, protocol.Received, protocol.Drive, protocol.Feedback)
+STAMPS = ("command", "id", "boot", "expires")
 PREAMBLE = "# Made from a recording. Add what the robot met, as events, and say what should happen.\n"
 
 
@@ -47,8 +49,9 @@ def restage(source: Path, path: Path) -> list[Path]:
     open_jobs = [job for job in situation.jobs if not job.state.ended]
     events: list[Event] = [Send(job.station, None if job.carrying else job.source) for job in open_jobs]
     events += _events(steps, recording.opening.time, [job.id for job in open_jobs])
-    settings = msgspec.to_builtins(recorded_settings(recording))
+    settings = tomllib.loads(settings_text(recorded_settings(recording)))
     sent = sum(isinstance(event, Send) for event in events)
+    cancelled = sum(isinstance(event, Ask) and event.command == "cancel" for event in events)
     table = {
         "version": FORMAT,
         "floor": floor.name,
@@ -58,15 +61,15 @@ def restage(source: Path, path: Path) -> list[Path]:
             "y": round(start.y, 3),
             "degrees": round(math.degrees(start.theta), 1),
         },
-        "settings": {key: settings[key] for key in KEPT_SETTINGS},
+        "settings": {key: settings[key] for key in KEPT_SETTINGS if key in settings},
         "event": msgspec.to_builtins(events),
-        "expect": {"contacts": 0, "arrived": sent},
+        "expect": {"contacts": 0, "arrived": max(0, sent - cancelled)},
     }
     path.parent.mkdir(parents=True, exist_ok=True)
     write_ros_map(floor, building, CELL)
     write_map(own_map, building)
     with replacing(path) as draft:
-        draft.write_text(PREAMBLE + tomlkit.dumps(_without_nulls(table)), encoding="utf-8")
+        draft.write_text(PREAMBLE + tomlkit.dumps(table), encoding="utf-8")
     return written
 
 
@@ -76,23 +79,26 @@ def _tracked_poses(steps: list[Step]) -> list[Pose]:
 
 
 def _events(steps: list[Step], start: float, jobs: list[int]) -> list[Event]:
-    """The commands and the lost ports. `jobs` is the recorded ids, which the scenario numbers from 1."""
+    """The commands that acted, and lost ports. The scenario numbers the recorded ids in `jobs` from 1."""
     events: list[Event] = []
     lost: dict[str, int] = {}
     for event, outputs in steps:
         at = round(event.time - start, 1)
         match event:
+            case Asked() if any(isinstance(output, Error) for output in outputs):
+                pass
             case Asked(command=protocol.Send() as order):
                 if queued := [output.job.id for output in outputs if isinstance(output, JobMessage)]:
                     jobs.append(queued[0])
                     events.append(Send(order.station, order.source, at=at))
             case Asked(command=command) if not isinstance(command, LEFT_OUT):
-                fields = msgspec.to_builtins(command)
-                name = fields["command"]
-                fields = {key: fields[key] for key in fields.keys() - {"command", "id", "boot", "expires"}}
+                given = msgspec.to_builtins(command)
+                fields = {
+                    key: value for key, value in given.items() if key not in STAMPS and value is not None
+                }
                 if fields.get("job") in jobs:
                     fields["job"] = jobs.index(fields["job"]) + 1
-                events.append(Ask(name, dict(sorted(fields.items())), at=at))
+                events.append(Ask(given["command"], fields, at=at))
             case Closed(port="laser0" | "laser1" | "base" as port) if port not in lost:
                 lost[port] = len(events)
                 events.append(Unplug(port, at=at))
@@ -100,9 +106,3 @@ def _events(steps: list[Step], start: float, jobs: list[int]) -> list[Event]:
                 unplug = events[index := lost.pop(port)]
                 events[index] = msgspec.structs.replace(unplug, seconds=round(at - unplug.at, 1))
     return events
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list | tuple) else value

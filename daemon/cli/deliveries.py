@@ -2,21 +2,48 @@
 
 import os
 import shlex
+from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Annotated, Literal
 
-from cyclopts import Parameter, validators
+import msgspec
+from cyclopts import Parameter, Token, validators
 
-from placecell.daemon.cli.output import Json, print_fields, print_json, print_table, printable, warn
+from placecell.daemon.cli.output import (
+    Json,
+    print_fields,
+    print_json,
+    print_list,
+    print_table,
+    printable,
+    warn,
+)
 from placecell.daemon.cli.remote import LOCAL, Remote
-from placecell.daemon.cli.wording import confirm, job_line, moment, words
+from placecell.daemon.cli.wording import SILENT, confirm, job_line, moment, words
 from placecell.daemon.mirror import Mirror
 from placecell.daemon.protocol import HealthMessage, Job, JobMessage, JobState, Rating
 from placecell.drivers.errors import PlacecellError
 
-JobNumber = Annotated[int, Parameter(validator=validators.Number(gte=1), help="The job's number.")]
+
+def _whole(_: object, typed: Sequence[Token]) -> int:
+    """cyclopts would round 1.6, and cancel another job than the one that was meant."""
+    if not (word := typed[0].value).isdecimal() or not int(word):
+        raise ValueError(f"A job's number is a whole number from 1, not `{word}`.")
+    return int(word)
+
+
+def _rating(_: object, typed: Sequence[Token]) -> Rating:
+    try:
+        word = typed[0].value.lower()
+        rating: Rating = msgspec.convert(int(word) if word.isdecimal() else word, Rating)
+    except msgspec.ValidationError:
+        raise ValueError("A rating is good, rough, far, wrong, or a whole number from 0 to 100.") from None
+    return rating
+
+
+JobNumber = Annotated[int, Parameter(converter=_whole, help="The job's number.")]
 JobInHand = Annotated[
-    int | None,
-    Parameter(validator=validators.Number(gte=1), help="The job's number. Default: the one in hand."),
+    int | None, Parameter(converter=_whole, help="The job's number. Default: the one in hand.")
 ]
 
 
@@ -51,12 +78,10 @@ def send(
     id
         Your own name for this command: sending it again with the same one makes no second job.
     """
-    with remote.client() as client:
-        mirror = client.watch() if wait else None
+    with remote.client() as client, client.watch() if wait else nullcontext() as mirror:
         job = client.send(station, source, label=label, sender=os.environ.get("USER", ""), id=id)
         if mirror:
-            with mirror:
-                job = _follow(mirror, mirror.job(job.id), quiet=json)
+            job = _follow(mirror, mirror.job(job.id), quiet=json)
     confirm(job_line(job), json, job)
     if wait and job.state is not JobState.DONE:
         raise PlacecellError(f"Job {job.id} was not delivered. See `placecell explain {job.id}`.")
@@ -64,9 +89,9 @@ def send(
 
 def _follow(mirror: Mirror, job: Job, quiet: bool) -> Job:
     """Tells the job's story as it happens, and says what holds the robot."""
-    messages, standing = iter(mirror), None
+    standing = None
     while not job.state.ended:
-        message = next(messages)
+        message = mirror.receive(1.0)
         if isinstance(message, JobMessage) and message.job.id == job.id:
             job = message.job
             if not quiet:
@@ -75,6 +100,8 @@ def _follow(mirror: Mirror, job: Job, quiet: bool) -> Job:
             standing = message.standing
             if standing and (message.mode != "idle" or message.job or message.localisation != "tracking"):
                 warn(standing)
+        elif not mirror.connected and standing != SILENT:
+            warn(standing := SILENT)
     return job
 
 
@@ -135,14 +162,9 @@ def cancel(job: JobInHand = None, /, *, json: Json = False, remote: Remote = LOC
         _show(client.cancel(job), json)
 
 
-def _check_score(_: object, rating: Rating) -> None:
-    if isinstance(rating, int) and not 0 <= rating <= 100:
-        raise ValueError("A score is from 0 to 100.")
-
-
 def feedback(
     job: JobNumber,
-    rating: Annotated[Literal["good", "rough", "far", "wrong"] | int, Parameter(validator=_check_score)],
+    rating: Annotated[Literal["good", "rough", "far", "wrong"] | int, Parameter(converter=_rating)],
     /,
     *,
     json: Json = False,
@@ -189,26 +211,12 @@ def jobs(
             if not page:
                 break
             found = sorted(page, key=lambda job: job.id) + found
-    if json:
-        print_json(found)
-    elif not found:
-        print("There are no jobs yet. `placecell send STATION` queues one.")
-    else:
-        print_table(
-            ["job", "queued", "from", "to", "state", "drove", "miss", "rating", "note"],
-            (
-                [
-                    job.id,
-                    moment(job.created),
-                    job.source,
-                    job.station,
-                    words(job.state),
-                    *_figures(job).values(),
-                    job.reason or job.label,
-                ]
-                for job in found
-            ),
-        )
+    print_list(found, json, "There are no jobs yet. `placecell send STATION` queues one.", _row)
+
+
+def _row(job: Job) -> dict[str, object]:
+    way = {"job": job.id, "queued": moment(job.created), "from": job.source, "to": job.station}
+    return {**way, "state": words(job.state), **_figures(job), "note": job.reason or job.label}
 
 
 def explain(job: JobNumber, /, *, json: Json = False, remote: Remote = LOCAL) -> None:

@@ -11,11 +11,12 @@ import msgspec
 import segno
 from cyclopts import App, Parameter
 
-from placecell.daemon.cli.output import Config, Json, print_json, print_table, printable, warn
+from placecell.daemon.cli.output import Config, Json, print_json, print_list, printable, warn
 from placecell.daemon.cli.wording import confirm, moment
-from placecell.daemon.keys import Credentials, KeyFolder, RightName, authority, needs_keys
+from placecell.daemon.keys import Credentials, RightName, authority, needs_keys
 from placecell.daemon.settings import NetworkSettings
 from placecell.daemon.settings_file import load_settings
+from placecell.daemon.shell.key_folder import KeyFolder
 
 app = App(
     name="keys",
@@ -95,17 +96,17 @@ def list_keys(*, json: Json = False, config: Config = None) -> None:
         placecell keys list
     """
     keys = KeyFolder(load_settings(config).data).issued().values()
-    if json:
-        print_json([{"name": key.name, "right": key.right, "created": key.created} for key in keys])
-    elif not keys:
-        print("There are no keys. `placecell keys add NAME` makes one.")
-    else:
-        print_table(["name", "right", "made"], ([key.name, key.right, moment(key.created)] for key in keys))
+    print_list(
+        [{"name": key.name, "right": key.right, "created": key.created} for key in keys],
+        json,
+        "There are no keys. `placecell keys add NAME` makes one.",
+        lambda key: key | {"created": moment(key["created"])},
+    )
 
 
 @app.command
 def revoke(name: str, /, *, json: Json = False, config: Config = None) -> None:
-    """Take a key back. Within a second, its open connections get nothing more.
+    """Take a key back. In a second or so, its open connections get nothing more.
 
     For example:
 

@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from placecell.daemon.cli.maps import From, Until, check_outputs, check_span
+from placecell.daemon.cli.files import From, Until, check_outputs, check_span
 from placecell.daemon.cli.output import Json, progress, report
 from placecell.drivers.errors import PlacecellError
 

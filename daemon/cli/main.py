@@ -1,5 +1,7 @@
 """The `placecell` command: its exit status, and a sentence in place of a traceback."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -12,8 +14,11 @@ KEY_VARIABLE = "PLACECELL_KEY"
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit status: 0 on success, 1 when the job fails, 2 for wrong usage."""
+    if arguments is None:
+        arguments = sys.argv[1:]
+        _tune_process()
     try:
-        status = _run(sys.argv[1:] if arguments is None else arguments)
+        status = _run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:
         # As in `placecell watch | head`. Python would complain again while flushing at exit.
@@ -26,6 +31,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status
 
 
+def _tune_process() -> None:
+    # Our matrices are tiny, and OpenBLAS's idle threads spin. This must be said before numpy is imported.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Looking for garbage among the imports, and again at the exit, is a tenth of a short command's time.
+    gc.disable()
+    atexit.register(gc.freeze)
+
+
 def _run(words: Sequence[str]) -> int:
     match words:
         case ["stop"]:
@@ -34,11 +47,12 @@ def _run(words: Sequence[str]) -> int:
             return _stop(config)
     from placecell.daemon.cli.menu import dispatch
 
+    gc.enable()
     return dispatch(words)
 
 
 def _stop(config: str | None) -> int:
-    """Loading the argument parser would take as long again, while the robot drives on."""
+    """Loading the argument parser would take half as long again, while the robot drives on."""
     from placecell.daemon.client import Client
 
     with Client(config, key=os.environ.get(KEY_VARIABLE)) as client:

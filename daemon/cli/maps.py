@@ -1,22 +1,17 @@
 """`placecell map`. The numerical code is imported by the commands that need it: two only ask the daemon."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
 from placecell.daemon.cli import revisions
+from placecell.daemon.cli.files import From, Output, Until, check_outputs, check_span
 from placecell.daemon.cli.output import Json, UsageError, progress, report
 from placecell.drivers.errors import PlacecellError
 
-From = Annotated[
-    float, Parameter(name="--from", help="Seconds after the log's first scan at which to begin.")
-]
-Until = Annotated[
-    float, Parameter(help="Seconds after the log's first scan at which to end.", show_default=False)
-]
-Output = Annotated[Path, Parameter(name=["--output", "-o"], help="The file to write.")]
 Format = Literal["png", "ros", "geojson"]
 
 _FORMATS: dict[str, Format] = {
@@ -64,6 +59,7 @@ def build(
     check_outputs([log], [output, trajectory])
     from placecell.drivers.logs.reading import read_sweeps
     from placecell.drivers.logs.tum import write_tum
+    from placecell.maps.building import Revision
     from placecell.maps.mapping.offline import map_drive
     from placecell.maps.store import write_map
 
@@ -72,7 +68,9 @@ def build(
     drive = map_drive(progress(read_sweeps(log, start, until), "Mapping"))
     if not any(len(sample.surface) for sample in drive.building.archive):
         raise PlacecellError(f"No beam in {log} hit anything, so there is nothing to map.")
-    write_map(output, drive.first_version(f"Built from {log.name}.", log.stat().st_mtime))
+    places = drive.building.places
+    first = Revision(1, log.stat().st_mtime, f"Built from {log.name}.", len(places), places.attention)
+    write_map(output, replace(drive.building, history=(first,)))
     if trajectory:
         write_tum(trajectory, zip(drive.times.tolist(), drive.poses.tolist(), strict=True))
     report({"scans": len(drive.times), **_summary(output)}, json)
@@ -142,26 +140,11 @@ def export(
     from placecell.maps.export import write_geojson, write_png, write_ros_map
     from placecell.maps.store import read_map
 
-    {"png": write_png, "ros": write_ros_map, "geojson": write_geojson}[format](output, read_map(map), cell)
-    print(f"Wrote {output}")
-
-
-def check_span(start: float, until: float) -> None:
-    if not 0 <= start <= until:
-        raise UsageError("--from must be 0 or more, and --until no less than --from.")
-
-
-def check_outputs(inputs: list[Path], outputs: list[Path | None]) -> None:
-    """Refuse, before any long work, to write over an input or where no file can be made."""
-    taken = {path.resolve() for path in inputs}
-    for path in filter(None, outputs):
-        if path.resolve() in taken:
-            raise UsageError(f"{path} is named twice, and would be overwritten.")
-        if path.exists() and not path.is_file():
-            raise PlacecellError(f"{path} cannot be written: it is not an ordinary file.")
-        if not path.resolve().parent.is_dir():
-            raise PlacecellError(f"{path} cannot be written: its folder does not exist.")
-        taken.add(path.resolve())
+    write = {"png": write_png, "ros": write_ros_map, "geojson": write_geojson}[format]
+    grid = write(output, read_map(map), cell)
+    print(
+        f"Wrote {output}, with cells of {grid.cell:g} m from a lower left corner at ({grid.x:g}, {grid.y:g})."
+    )
 
 
 def _check_replaceable(path: Path) -> None:
@@ -180,8 +163,7 @@ def _check_replaceable(path: Path) -> None:
 
 
 def _summary(path: Path) -> dict[str, object]:
-    from placecell.maps.fitness import working_bytes
-    from placecell.maps.store import read_map
+    from placecell.maps.store import read_map, working_bytes
 
     building = read_map(path)
     return {

@@ -28,11 +28,11 @@ COMMANDS = {
         "learning": ("daemon.cli.learning:app", "See, freeze or resume learning; teach steering rules."),
     },
     "Teaching and maps": {
-        "teach": ("daemon.cli.teaching:teach", "Start or finish teaching."),
+        "teach": ("daemon.cli.teaching:app", "Start or finish teaching."),
         "drive": ("daemon.cli.motion:drive", "Drive by hand, with the keyboard."),
-        "station": ("daemon.cli.teaching:station", "Name, list, rename and remove the stops."),
-        "zone": ("daemon.cli.teaching:zone", "Mark keep-out, slow and open zones."),
-        "here": ("daemon.cli.teaching:here", "Tell a lost robot which station it stands at."),
+        "station": ("daemon.cli.stations:app", "Name, list, rename and remove the stops."),
+        "zone": ("daemon.cli.zones:app", "Mark keep-out, slow and open zones."),
+        "here": ("daemon.cli.stations:here", "Tell a lost robot which station it stands at."),
         "map": ("daemon.cli.maps:app", "Build, inspect, plot, export and roll back maps."),
         "localize": ("daemon.cli.localize:localize", "Find the robot in a map, from a log."),
     },
@@ -63,14 +63,13 @@ def _version() -> str:
     return version("placecell")
 
 
-def build_app(asked: str | None = None) -> App:
+def _build_app(asked: str | None) -> App:
     app = App(
         name="placecell",
         help="Drive a robot round the building once, name the stops, and it delivers between them.\n\n"
         "`placecell COMMAND --help` shows examples. To try it with no robot: `placecell demo`.",
         version=_version,
         default_parameter=Parameter(negative=()),
-        result_action="print_non_int_return_int_as_exit_code",
     )
     for title, commands in COMMANDS.items():
         group = Group.create_ordered(title)
@@ -82,11 +81,15 @@ def build_app(asked: str | None = None) -> App:
 
 
 def dispatch(words: Sequence[str]) -> int:
+    app = _build_app(words[0] if words else None)
     try:
-        status: int = build_app(words[0] if words else None)(words, exit_on_error=False, print_error=False)
+        _, (*_, innermost), _ = app.parse_commands([word for word in words if not word.startswith("-")])
+        if innermost.default_command:
+            innermost.help = None  # Its line in a list such as `rig`'s gives way to its docstring.
+        command, given, _ = app.parse_args(words, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         raise UsageError(_wrong_usage(error)) from error
-    return status
+    return command(*given.args, **given.kwargs) or 0
 
 
 def _wrong_usage(error: CycloptsError) -> str:
@@ -95,5 +98,7 @@ def _wrong_usage(error: CycloptsError) -> str:
         return f"{error} {advice}"
     # cyclopts's own sentence would import every command, and compile their kernels, to list them.
     word = error.unused_tokens[0]
+    if word.startswith("-"):
+        return f"Name the command first, and put `{word}` after it. {advice}"
     close = difflib.get_close_matches(word, list(error.app), n=1)
     return f"There is no command `{word}`. {f'Did you mean `{close[0]}`?' if close else advice}"

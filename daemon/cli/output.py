@@ -1,11 +1,11 @@
 """What every command shares: the usual flags, tables, JSON and progress.
 
-`rich` is imported where it is used, so that `placecell stop` does not wait for it.
+`rich` is imported where it is used, so that most commands do not wait for it.
 """
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -48,6 +48,18 @@ def print_json(value: object) -> None:
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns, one line a row."""
     _print_columns([headings, *rows])
+
+
+def print_list(
+    items: Sequence[Item], json: bool, if_none: str, row: Callable[[Item], Mapping[str, object]]
+) -> None:
+    """The items as JSON, or else a table of each one's `row`, whose keys are the headings."""
+    if json:
+        print_json(items)
+    elif rows := [row(item) for item in items]:
+        print_table(list(rows[0]), (list(cells.values()) for cells in rows))
+    else:
+        print(if_none)
 
 
 def print_fields(fields: Mapping[str, object]) -> None:

@@ -1,14 +1,15 @@
 """`placecell recording`: the flight recorder's files."""
 
 import math
-import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import App, Parameter
 
-from placecell.daemon.cli.output import Config, Json, print_json, print_table
+from placecell.daemon.cli.files import Output, check_outputs, check_span
+from placecell.daemon.cli.output import Config, Json, print_list, printable
+from placecell.daemon.cli.wording import confirm, moment
 from placecell.daemon.settings_file import load_settings
 from placecell.daemon.shell.shelf import Shelf, Shelved
 from placecell.drivers.errors import PlacecellError
@@ -23,29 +24,34 @@ app = App(name="recording", help="List, keep and clip flight recordings.")
 def list_recordings(*, job: int | None = None, config: Config = None, json: Json = False) -> None:
     """List the recordings, oldest first.
 
+    For example:
+
+        placecell recording list --job 17
+
     Parameters
     ----------
     job
         Only this job's.
     """
-    rows = []
-    for recording in _shelf(config).recordings():
+    shelf, rows = _shelf(config), []
+    for recording in shelf.recordings():
         with suppress(FileNotFoundError):  # The daemon has just made room.
             if job in (None, recording.job):
                 rows.append(_described(recording))
-    if json:
-        print_json(rows)
-    elif rows:
-        columns = ("number", "started", "kind", "job", "seconds", "megabytes", "kept", "fault")
-        print_table(columns, ([row[column] for column in columns] for row in rows))
-        print(f"They are in {_shelf(config).folder}.")
-    else:
-        print("There are no recordings.")
+    print_list(
+        rows, json, "There are no recordings.", lambda row: {key: row[key] for key in row if key != "file"}
+    )
+    if rows and not json:
+        print(printable(f"They are in {shelf.folder}."))
 
 
 @app.command
-def keep(recording: str, *, undo: bool = False, config: Config = None) -> None:
+def keep(recording: str, *, undo: bool = False, config: Config = None, json: Json = False) -> None:
     """Never delete a recording to make room.
+
+    For example:
+
+        placecell recording keep 12
 
     Parameters
     ----------
@@ -64,17 +70,18 @@ def keep(recording: str, *, undo: bool = False, config: Config = None) -> None:
             "--undo, or raise `recording.max_megabytes`."
         )
     shelf.keep(chosen.path, not undo)
-    print(f"{chosen.path} {'may be deleted to make room' if undo else 'is kept'}.")
+    confirm(f"{chosen.path} {'may be deleted to make room' if undo else 'is kept'}.", json)
 
 
 @app.command
 def clip(
     recording: str,
     *,
-    output: Annotated[Path, Parameter(alias="-o")],
+    output: Output,
     start: Annotated[float, Parameter(name="--from")] = 0.0,
     until: Annotated[float, Parameter(show_default=False)] = math.inf,
     config: Config = None,
+    json: Json = False,
 ) -> None:
     """Cut a stretch out of a recording. The clip replays alone.
 
@@ -86,22 +93,18 @@ def clip(
     ----------
     recording
         Its number in the list, or its file.
-    output
-        The file to write.
     start
         Seconds after the recording's start.
     until
         Seconds after the recording's start. Default: its end.
     """
-    if not 0 <= start < until:
-        raise PlacecellError("--from must be 0 or more, and before --until.")
-    source = Path(recording) if Path(recording).is_file() else _shelf(config).find(recording).path
-    if output.exists() and output.samefile(source):
-        raise PlacecellError(f"{output} is the recording itself. Give the clip another name.")
+    check_span(start, until)
+    source = _shelf(config).locate(recording)
+    check_outputs([source], [output])
     from placecell.daemon.shell import playback
 
     seconds = playback.clip(Recording(source), output, start, until)
-    print(f"Wrote {seconds:.1f} s to {output}.")
+    confirm(f"Wrote {seconds:.1f} s to {output}.", json, {"file": output, "seconds": round(seconds, 2)})
 
 
 def _shelf(config: Path | None) -> Shelf:
@@ -113,7 +116,7 @@ def _described(recording: Shelved) -> dict[str, object]:
     return {
         "number": recording.number,
         "file": recording.path,
-        "started": opening and time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(opening.wall_time)),
+        "started": opening and moment(opening.wall_time),
         "kind": opening and opening.kind,
         "job": recording.job,
         "seconds": duration(recording.path),

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from placecell.daemon.cli.output import Json, print_json, print_table
+from placecell.daemon.cli.output import Json, print_list
 from placecell.daemon.cli.remote import LOCAL, Remote
 from placecell.daemon.cli.wording import confirm, moment
 
@@ -18,13 +18,12 @@ def history(*, json: Json = False, remote: Remote = LOCAL) -> None:
     """
     with remote.client() as client:
         versions = client.map_history()
-    if json:
-        print_json(versions)
-    elif not versions:
-        print("There is no map yet. `placecell teach start` begins one.")
-    else:
-        rows = ([it.version, moment(it.time), it.places, it.note] for it in versions)
-        print_table(["version", "made", "places", "change"], rows)
+    print_list(
+        versions,
+        json,
+        "There is no map yet. `placecell teach start` begins one.",
+        lambda it: {"version": it.version, "made": moment(it.time), "places": it.places, "change": it.note},
+    )
 
 
 def rollback(

@@ -17,9 +17,10 @@ from placecell.daemon.cli.questions import agree, ask, choose, length
 from placecell.daemon.commissioning import setup_probes as probes
 from placecell.daemon.commissioning.setup_file import commented_text
 from placecell.daemon.commissioning.setup_lasers import View, waved_at
-from placecell.daemon.keys import KeyFolder, is_loopback
+from placecell.daemon.keys import is_loopback
 from placecell.daemon.settings import Settings
 from placecell.daemon.settings_file import SYSTEM_FILE, find_settings, load_settings, own_file
+from placecell.daemon.shell.key_folder import KeyFolder
 from placecell.daemon.shell.layout import exclusive
 from placecell.drivers.base.profile import load_profiles, objection
 from placecell.drivers.errors import PlacecellError

@@ -11,12 +11,11 @@ from cyclopts import Parameter
 
 from placecell.daemon.cli.output import Json, print_fields, print_json, printable
 from placecell.daemon.cli.remote import LOCAL, Remote
-from placecell.daemon.cli.wording import condition, moment, words
+from placecell.daemon.cli.wording import SILENT, condition, moment, words
 from placecell.daemon.mirror import Mirror
 from placecell.daemon.protocol import HealthMessage, JobMessage, Message, SnapshotReply
 
 Topic = Literal["pose", "map", "scan", "route", "job", "learning", "health"]
-SILENT = "The daemon has gone silent. Waiting for it."
 
 
 def status(*, json: Json = False, remote: Remote = LOCAL) -> None:

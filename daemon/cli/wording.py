@@ -6,6 +6,8 @@ import time
 from placecell.daemon.cli.output import print_json, printable
 from placecell.daemon.protocol import HealthMessage, Job, PoseMessage
 
+SILENT = "The daemon has gone silent. Waiting for it."
+
 
 def confirm(text: str, json: bool, result: object = None) -> None:
     """What a command prints when the daemon has carried it out."""

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Literal
 
 from placecell.daemon.cli.output import Json, print_json
-from placecell.drivers.decode import decode_file
 
 
 def decode(protocol: Literal["scip", "arcos"], file: Path, /, *, json: Json = True) -> None:
@@ -21,5 +20,7 @@ def decode(protocol: Literal["scip", "arcos"], file: Path, /, *, json: Json = Tr
     file
         The raw bytes.
     """
+    from placecell.drivers.decode import decode_file
+
     for record in decode_file(protocol, file):
         print_json(record)

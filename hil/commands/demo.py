@@ -1,6 +1,5 @@
 """`placecell demo`."""
 
-import os
 from functools import partial
 from typing import Annotated
 
@@ -32,7 +31,6 @@ def demo(
     """
     say = partial(print, flush=True)
     say("Loading. The first start compiles the inner loops, which takes about a minute.")
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with until_interrupted():
         from placecell.hil.demo import run_demo
         from placecell.hil.world.plans import load_floor

@@ -1,17 +1,12 @@
 """`placecell rig scenario` and `placecell rig run`."""
 
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter
-
+from placecell.daemon.cli.files import Output, check_outputs
 from placecell.daemon.cli.output import Json, print_json, printable, warn
-from placecell.hil.picture import draw
-from placecell.hil.restaging import restage
-from placecell.hil.scenarios import run_file
 
 
-def scenario(recording: Path, /, *, output: Annotated[Path, Parameter(name=["--output", "-o"])]) -> None:
+def scenario(recording: Path, /, *, output: Output) -> None:
     """Make a closed-loop test from a recording's map, pose and job.
 
     For example:
@@ -25,6 +20,8 @@ def scenario(recording: Path, /, *, output: Annotated[Path, Parameter(name=["--o
     output
         The scenario. Its floor and map are written beside it.
     """
+    from placecell.hil.restaging import restage
+
     print(f"Wrote {', '.join(map(str, restage(recording, output)))}.")
     print(f"Edit its events and expectations, then: placecell rig run {output}")
 
@@ -43,6 +40,10 @@ def run(file: Path, /, *, picture: Path | None = None, json: Json = False) -> in
     picture
         Draw what happened into this PNG.
     """
+    check_outputs([file], [picture])
+    from placecell.hil.picture import draw
+    from placecell.hil.scenarios import run_file
+
     verdict = run_file(file)
     start = verdict.replay.opening.time
     story = [(round(time - start, 1), text) for time, text in verdict.trial.rig.log if time >= start]

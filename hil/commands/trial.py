@@ -11,12 +11,6 @@ from msgspec.structs import replace
 from placecell.daemon.cli.output import Json, print_fields, print_json, progress
 from placecell.daemon.settings import LearningSettings
 from placecell.hil.commands.options import Count, FloorName, People, Seed
-from placecell.hil.hardware import RIG_SETTINGS
-from placecell.hil.picture import draw
-from placecell.hil.trial import Conditions, Trial
-from placecell.hil.truth import summarise
-from placecell.hil.world.plans import load_floor
-from placecell.hil.world.tour import STATIONS
 
 
 def trial(
@@ -26,7 +20,7 @@ def trial(
     seed: Seed = 0,
     people: People = None,
     learning: Literal["on", "off"] = "on",
-    stations: Annotated[int, Parameter(validator=validators.Number(gte=2, lte=40))] = STATIONS,
+    stations: Annotated[int | None, Parameter(validator=validators.Number(gte=2, lte=40))] = None,
     trace: Path | None = None,
     picture: Path | None = None,
     record: Path | None = None,
@@ -47,7 +41,7 @@ def trial(
     learning
         Whether the robot learns from each delivery.
     stations
-        How many stations to teach.
+        How many stations to teach. Default: 8.
     trace
         Write the world's truth here, as JSON lines.
     picture
@@ -55,10 +49,17 @@ def trial(
     record
         Run the flight recorder, with this as its data folder.
     """
+    from placecell.hil.hardware import RIG_SETTINGS
+    from placecell.hil.picture import draw
+    from placecell.hil.trial import Conditions, Trial
+    from placecell.hil.truth import summarise
+    from placecell.hil.world.plans import load_floor
+    from placecell.hil.world.tour import STATIONS
+
     began = time.process_time()
     settings = replace(RIG_SETTINGS, learning=LearningSettings(enabled=learning == "on"))
     settings = replace(settings, data=str(record)) if record else settings
-    run = Trial(load_floor(floor), seed, Conditions(people=people), settings, stations)
+    run = Trial(load_floor(floor), seed, Conditions(people=people), settings, stations or STATIONS)
     with ExitStack() as outputs:  # Opened first and written last, so that even a failed trial leaves them.
         if trace:
             lines = outputs.enter_context(trace.open("w"))

@@ -9,7 +9,8 @@ from placecell.daemon.settings import LearningSettings
 from placecell.drivers.types import STILL, Pose
 from placecell.hil import incidents
 from placecell.hil.hardware import RIG_SETTINGS
-from placecell.hil.scenarios import Hang, Restart, Scenario, play
+from placecell.hil.scenario_file import Hang, Restart, Scenario
+from placecell.hil.scenarios import play
 from placecell.hil.trial import CALM, Trial
 from placecell.hil.truth import SPEED, TIME, X, Y
 from placecell.hil.world.plans import carve

@@ -3,13 +3,15 @@ import json
 import pytest
 from msgspec.structs import replace
 
+from placecell.daemon import protocol as p
 from placecell.daemon.cli.main import main
 from placecell.daemon.interlock import Interlock
 from placecell.daemon.shell.shelf import Shelf
 from placecell.drivers.errors import PlacecellError
 from placecell.hil.fixture import RigFixture
 from placecell.hil.incidents import Event, Incident, Unplug
-from placecell.hil.scenarios import play, read_scenario
+from placecell.hil.scenario_file import read_scenario
+from placecell.hil.scenarios import play
 
 
 def written(folder, text):
@@ -41,6 +43,20 @@ def test_a_planted_bug_fails_a_test_made_from_a_recording_and_its_fix_passes(off
             rig.run("job.toml")
     rig.replay(recording, job="done", fault="rear laser")
     rig.run("job.toml")
+
+
+def test_a_scenario_leaves_out_what_was_refused_and_expects_no_cancelled_job(office, tmp_path):
+    office.restart(replace(office.rig.settings, data=str(tmp_path)))
+    recorder = office.record()
+    job = office.send("kitchen")
+    office.rig.wait(1)
+    with pytest.raises(p.Refusal):
+        office.rig.ask(p.TeachFinish())
+    office.rig.ask(p.Cancel(job))
+    recorder.close()
+    (recording,) = Shelf(tmp_path).of_job(job)
+    assert main(["rig", "scenario", str(recording), "-o", str(tmp_path / "job.toml")]) == 0
+    assert RigFixture(tmp_path).run("job.toml").replay.job.state == "cancelled"
 
 
 def test_each_unmet_expectation_is_named(office, tmp_path):

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from placecell.daemon import protocol as p
 from placecell.daemon.client import Client
-from placecell.daemon.keys import KeyFolder
 from placecell.daemon.settings import Settings
 from placecell.daemon.settings_file import write_settings
+from placecell.daemon.shell.key_folder import KeyFolder
 from placecell.daemon.shell.network.gateway import Gateway
 from placecell.hil.hardware import RIG_SETTINGS
 from placecell.hil.stand import Stand, free_ports, leave_at_home, running_daemon

@@ -69,6 +69,11 @@ def test_reports_keep_names_as_text_for_people_and_for_programs(front, capsys):
         ("stpo", 2, "Did you mean `stop`?"),
         ("send", 2, "placecell send --help"),
         ("feedback 1 101", 2, "0 to 100"),
+        ("feedback 1 0.8", 2, "whole number"),
+        ("cancel 1.6", 2, "whole number"),
+        ("--config robot.toml stop", 2, "command first"),
+        ("recording clip 1 --from 9 --until 2 -o a.mcap", 2, "--from"),
+        ("send a --label " + "x" * 201, 1, "`label`"),
         ("zone add a 1,5,2,5 3,3", 2, "x,y"),
         ("zone add a nan,1 3,3", 2, "x,y"),
         ("zone add a 0,0 3,3 --speed 0.3", 2, "--kind slow"),
@@ -99,7 +104,7 @@ def test_send_can_wait_for_the_end(front, ending, status):
 
 
 def test_here_succeeds_only_where_the_robot_then_finds_itself(front, monkeypatch):
-    monkeypatch.setattr("placecell.daemon.cli.teaching.CONFIRMATION_SECONDS", 0.1)
+    monkeypatch.setattr("placecell.daemon.cli.stations.CONFIRMATION_SECONDS", 0.1)
     stations = [p.StationInfo("Dock", 0, 0, 0, True), p.StationInfo("lab", 9, 0, 0, False)]
     front.publish(p.MapMessage(1, [], [], [], stations, []))
     front.publish(p.PoseMessage("tracking", 0.1, 0, 0, 0.9, 0, 1, 0, 0))
@@ -113,6 +118,8 @@ def test_stop_works_while_the_rest_of_the_settings_are_wrong(front):
 
 def test_every_command_has_examples_and_none_loads_numpy(front):
     typed = [*SENT, *REPORTS, "resume", "watch", "drive", "here", "map rollback", "keys add", "keys list"]
+    typed += ["recording list", "recording keep", "recording clip", "demo"]
+    typed += [f"rig {name}" for name in ("trial", "serve", "replay", "scenario", "run", "decode")]
     script = f"""
 import contextlib, io, sys
 from placecell.daemon.cli.main import main

@@ -8,8 +8,9 @@ import zmq
 from placecell.daemon import protocol as p
 from placecell.daemon.cli.main import main
 from placecell.daemon.client import Client, Refused
-from placecell.daemon.keys import Credentials, KeyFolder, needs_keys, read_key_file
+from placecell.daemon.keys import Credentials, needs_keys, read_key_file
 from placecell.daemon.settings import NetworkSettings
+from placecell.daemon.shell.key_folder import KeyFolder
 from placecell.drivers.errors import PlacecellError
 
 FIELDS = {"station": "a", "name": "a", "new_name": "b", "job": 1, "rating": "good", "boot": "b", "expires": 1}

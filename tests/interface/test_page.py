@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from placecell.daemon import protocol as p
-from placecell.daemon.keys import KeyFolder
+from placecell.daemon.shell.key_folder import KeyFolder
 from placecell.drivers.types import STILL, Pose
 from placecell.hil.trial import Conditions, Trial
 from placecell.hil.world.plans import thesis_room

@@ -6,7 +6,7 @@ import aiohttp
 import pytest
 
 from placecell.daemon import protocol as p
-from placecell.daemon.keys import KeyFolder
+from placecell.daemon.shell.key_folder import KeyFolder
 from placecell.drivers.errors import PlacecellError
 
 

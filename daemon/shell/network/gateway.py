@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 
-from placecell.daemon.keys import KeyFolder, needs_keys
+from placecell.daemon.keys import needs_keys
 from placecell.daemon.protocol import Command, HealthMessage, Message, Reply, Walls
 from placecell.daemon.settings import Settings
+from placecell.daemon.shell.key_folder import KeyFolder
 from placecell.daemon.shell.network.admission import Admission, Execute
 from placecell.daemon.shell.network.encoder import Encoder
 from placecell.daemon.shell.network.keyring import KeyRing

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import structlog
 
-from placecell.daemon.keys import OWNER, Key, KeyFolder, read_key_file, token_digest
+from placecell.daemon.keys import OWNER, Key, read_key_file
+from placecell.daemon.shell.key_folder import KeyFolder, token_digest
 from placecell.drivers.errors import PlacecellError
 
 CHECK_PERIOD = 0.5

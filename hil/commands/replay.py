@@ -6,13 +6,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from placecell.daemon.cli.output import Json, UsageError, report, warn
-from placecell.hil import replay as replaying
-from placecell.hil.replay import Expectations
-from placecell.hil.replay_serial import play_into_ports
+from placecell.hil.expectations import Expectations
 
 
 def replay(
     recording: Path,
+    /,
     *,
     check: bool = False,
     expect: Annotated[Expectations, Parameter(group="Expectations")] = Expectations(),  # noqa: B008
@@ -42,9 +41,13 @@ def replay(
     if to:
         if not all("=" in pair for pair in to) or check or expect != Expectations():
             raise UsageError("--to takes NAME=DEVICE, such as laser0=/dev/ttyUSB0, and no checks.")
+        from placecell.hil.replay_serial import play_into_ports
+
         seconds = play_into_ports(recording, dict(pair.split("=", 1) for pair in to), warn)
         report({"seconds": round(seconds, 2)}, json)
         return 0
+    from placecell.hil import replay as replaying
+
     result = replaying.replay(recording, portable)
     if not (result.exact or portable):
         warn("This code cannot use the recorded state, so it started from the map, jobs and pose alone.")

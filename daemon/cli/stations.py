@@ -1,0 +1,128 @@
+"""`station` and `here`."""
+
+import math
+import time
+
+from cyclopts import App
+
+from placecell.daemon import names
+from placecell.daemon.cli.output import Json, print_list
+from placecell.daemon.cli.remote import LOCAL, Remote
+from placecell.daemon.cli.wording import confirm
+from placecell.daemon.protocol import StationInfo
+from placecell.drivers.errors import PlacecellError
+
+CONFIRMATION_SECONDS = 8.0
+NEARBY = 1.5
+
+app = App(
+    name="station",
+    help="""Name, list, rename and remove the stops. Names match whatever their letter case.
+
+For example:
+
+    placecell station add dock --home
+    placecell station list
+""",
+)
+
+
+@app.command
+def add(name: str, /, *, home: bool = False, json: Json = False, remote: Remote = LOCAL) -> None:
+    """Name the spot at which the robot stands, facing the way that it faces.
+
+    For example:
+
+        placecell station add "Room 12"
+        placecell station add dock --home
+
+    Parameters
+    ----------
+    name
+        Any text of up to 80 characters.
+    home
+        This is where it waits between jobs, and is charged.
+    """
+    with remote.client() as client:
+        client.station_add(name, home)
+    confirm(f"Added the station {name}.", json)
+
+
+@app.command(name="list")
+def list_stations(*, json: Json = False, remote: Remote = LOCAL) -> None:
+    """List the stations.
+
+    For example:
+
+        placecell station list --json
+    """
+    with remote.client() as client:
+        stations = client.stations()
+    advice = "There are no stations yet. Drive to a stop and say `placecell station add NAME`."
+    print_list(stations, json, advice, _row)
+
+
+def _row(station: StationInfo) -> dict[str, str]:
+    pose = {
+        "x": f"{station.x:z.2f}",
+        "y": f"{station.y:z.2f}",
+        "heading": f"{math.degrees(station.theta):z.0f}°",
+    }
+    return {"name": station.name, **pose, "": "home" * station.home}
+
+
+@app.command
+def rename(name: str, new_name: str, /, *, json: Json = False, remote: Remote = LOCAL) -> None:
+    """Give a station another name.
+
+    For example:
+
+        placecell station rename kitchen "Tea room"
+    """
+    with remote.client() as client:
+        client.station_rename(name, new_name)
+    confirm(f"{name} is now {new_name}.", json)
+
+
+@app.command
+def remove(name: str, /, *, json: Json = False, remote: Remote = LOCAL) -> None:
+    """Forget a station that no open job uses.
+
+    For example:
+
+        placecell station remove kitchen
+    """
+    with remote.client() as client:
+        client.station_remove(name)
+    confirm(f"Removed the station {name}.", json)
+
+
+def here(station: str, /, *, json: Json = False, remote: Remote = LOCAL) -> None:
+    """Tell a lost robot which station it stands at. It believes you only if its scans agree.
+
+    For example:
+
+        placecell here dock
+
+    Parameters
+    ----------
+    station
+        The robot must stand on it, facing as it did when the station was named.
+    """
+    with remote.client() as client:
+        client.here(station)
+        claimed = names.find(client.stations(), station, "station")
+        deadline = time.monotonic() + CONFIRMATION_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(0.5)
+            pose = client.status().pose
+            if (
+                pose
+                and pose.state == "tracking"
+                and math.dist((pose.x, pose.y), (claimed.x, claimed.y)) < NEARBY
+            ):
+                return confirm(f"Its scans agree that it is at {claimed.name}.", json, pose)
+    advice = "Park it on the station, facing as it was taught."
+    if pose and pose.state == "tracking":
+        advice = "They place it elsewhere: see `placecell status`."
+    raise PlacecellError(f"What the lasers see does not confirm {claimed.name}. {advice}")

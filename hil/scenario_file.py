@@ -1,0 +1,140 @@
+"""What a scenario says: a floor, jobs, timed faults, and what should come of them."""
+
+import dataclasses
+import math
+import operator
+import tomllib
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from placecell.daemon import protocol
+from placecell.daemon.settings import Settings
+from placecell.drivers.errors import PlacecellError
+from placecell.drivers.types import Pose
+from placecell.hil.expectations import Expectations
+from placecell.hil.hardware import RIG_SETTINGS
+from placecell.hil.incidents import Degrees, Event, Incident, Metres, Seconds, Share
+from placecell.hil.trial import MOVED_FURNITURE
+from placecell.hil.world.tour import STATIONS
+
+FORMAT = 1
+LARGEST_FILE = 2**20
+
+
+class Send(Event, tag="send", frozen=True, rename={"source": "from"}):
+    """Somebody loads and unloads it as soon as it asks."""
+
+    station: protocol.Name
+    source: protocol.Name | None = None
+
+
+class Ask(Event, tag="command", frozen=True):
+    """Any of the daemon's commands, with its `fields`."""
+
+    command: str
+    fields: dict[str, Any] = {}
+
+    def decoded(self) -> protocol.Command:
+        if (kind := protocol.COMMANDS.get(self.command)) is None:
+            raise PlacecellError(f"There is no command `{self.command}`.")
+        fresh = {"boot": "", "expires": 0} if issubclass(kind, protocol.Perishable) else {}
+        try:
+            return msgspec.convert(self.fields | fresh, kind)
+        except msgspec.ValidationError as error:
+            raise PlacecellError(f"The fields of the command `{self.command}` are wrong: {error}.") from error
+
+
+class Restart(Event, tag="restart", frozen=True):
+    """The daemon is killed, and comes up unarmed."""
+
+
+class Hang(Event, tag="hang", frozen=True):
+    seconds: Seconds = 2.0
+
+
+class Carry(Event, tag="carry", frozen=True):
+    station: protocol.Name
+
+
+_AnyIncident: Any = reduce(operator.or_, Incident.__subclasses__())
+_AnyEvent: Any = _AnyIncident | Send | Ask | Restart | Hang | Carry
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Outcome(Expectations):
+    """A replay's expectations, and those that only a world can judge. A false arrival always fails."""
+
+    contacts: int = 0
+    """The most that there may be."""
+    arrived: int | None = None
+    """How many jobs end as done."""
+    says: str | None = None
+    """Words that it gives at some time as its reason for standing."""
+
+
+class Start(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    x: Metres
+    y: Metres
+    degrees: Degrees = 0.0
+
+    @property
+    def pose(self) -> Pose:
+        return Pose(self.x, self.y, math.radians(self.degrees))
+
+
+class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True, omit_defaults=True):
+    version: int = FORMAT
+    floor: str = "office"
+    seed: Annotated[int, Meta(ge=0)] = 0
+    stations: Annotated[int, Meta(ge=2, le=40)] = STATIONS
+    people: Annotated[int, Meta(ge=0, le=100)] = 0
+    moved_furniture: Share = MOVED_FURNITURE
+    mishaps: bool = False
+    map: str | None = None
+    """In place of teaching: a map that is in the floor's frame."""
+    start: Start | None = None
+    seconds: Annotated[float, Meta(gt=0, le=86400)] = 600.0
+    settings: dict[str, Any] = {}
+    event: list[_AnyEvent] = []
+    expect: dict[str, Any] = {}
+
+    def robot_settings(self) -> Settings:
+        return msgspec.convert(msgspec.to_builtins(RIG_SETTINGS) | self.settings, Settings)
+
+    def outcome(self) -> Outcome:
+        known = [field.name for field in dataclasses.fields(Outcome)]
+        if unknown := self.expect.keys() - known:
+            raise PlacecellError(f"`{min(unknown)}` is not an expectation. There are: {', '.join(known)}.")
+        return msgspec.convert(self.expect, Outcome)
+
+
+def read_scenario(path: Path) -> Scenario:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            if len(text := file.read(LARGEST_FILE + 1)) > LARGEST_FILE:
+                raise PlacecellError("It is over 1 MB.")
+        table = tomllib.loads(text)
+        if isinstance(version := table.get("version"), int) and version > FORMAT:
+            raise PlacecellError("It was written by a newer placecell. Upgrade to run it.")
+        scenario = msgspec.convert(table, Scenario)
+        scenario.robot_settings(), scenario.outcome()
+        for event in scenario.event:
+            if isinstance(event, Ask):
+                event.decoded()
+    except (ValueError, RecursionError, PlacecellError) as error:
+        raise PlacecellError(f"{path} is not a sound scenario: {error}") from error
+    return scenario
+
+
+def read_incident(text: str) -> Incident:
+    """From the inside of a TOML inline table."""
+    try:
+        incident: Incident = msgspec.convert(tomllib.loads(f"it = {{{text}}}")["it"], _AnyIncident)
+    except (ValueError, RecursionError) as error:
+        example = """'at=60, do="unplug", seconds=5'"""
+        raise PlacecellError(f"Cannot read the event {text!r}: {error}. Write it like {example}.") from error
+    return incident
