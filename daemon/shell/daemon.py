@@ -20,6 +20,7 @@ from placecell.daemon.shell.hook import Hook
 from placecell.daemon.shell.narrator import Narrator
 from placecell.daemon.shell.notify import Notifier
 from placecell.daemon.shell.recorder import Recorder
+from placecell.daemon.shell.stopwatch import Stopwatch
 from placecell.daemon.shell.storage import Storage
 from placecell.daemon.shell.threads import Worker
 from placecell.drivers.ports import Grant, SetBaud, Write
@@ -63,6 +64,7 @@ class Daemon:
             Recorder(self._robot, stored, self._recording) if settings.recording.enabled else None
         )
         self._worker = Worker(self.step, self._crash)
+        self._stopwatch = Stopwatch()
         self._hook = Hook(settings.hook)
         self._hardware = Hardware(settings, self.step, self._tick)
 
@@ -81,11 +83,12 @@ class Daemon:
                 await self._ended
             finally:
                 self._notifier.send("STOPPING=1")
-        log.info("stopped")
+        log.info("stopped", **self._stopwatch.summary())
 
     def step(self, event: CoreEvent) -> None:
         if self._ended.done():
             return
+        began = time.monotonic()
         try:
             effects = self._robot.step(event)
             for effect in effects:
@@ -98,6 +101,7 @@ class Daemon:
                 self._recorder.record(event, effects)
         except Exception as error:
             self._crash(event, error)
+        self._stopwatch.note(time.monotonic() - began)
 
     def _carry_out(self, effect: Effect) -> None:
         match effect:
