@@ -126,7 +126,7 @@ def leave_at_home(data: Path, building: Building | None = None) -> None:
 
 
 @contextmanager
-def running_daemon(config: Path, log: IO[bytes] | None = None) -> Iterator[subprocess.Popen[bytes]]:
+def running_daemon(config: Path, log: IO[bytes] | int | None = None) -> Iterator[subprocess.Popen[bytes]]:
     """`placecell run`, once it answers. It ends with the block, or with this process however that ends."""
     command = [sys.executable, "-P", "-m", "placecell.hil.tethered", "run", "--config", str(config)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log, start_new_session=True) as daemon:

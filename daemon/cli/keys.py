@@ -5,7 +5,7 @@ import shlex
 import socket
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import segno
@@ -96,12 +96,9 @@ def list_keys(*, json: Json = False, config: Config = None) -> None:
         placecell keys list
     """
     keys = KeyFolder(load_settings(config).data).issued().values()
-    print_list(
-        [{"name": key.name, "right": key.right, "created": key.created} for key in keys],
-        json,
-        "There are no keys. `placecell keys add NAME` makes one.",
-        lambda key: key | {"created": moment(key["created"])},
-    )
+    rows: list[dict[str, Any]] = [{"name": it.name, "right": it.right, "created": it.created} for it in keys]
+    advice = "There are no keys. `placecell keys add NAME` makes one."
+    print_list(rows, json, advice, lambda row: row | {"created": moment(row["created"])})
 
 
 @app.command

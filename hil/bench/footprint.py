@@ -1,25 +1,19 @@
 """`placecell bench footprint`: what the real daemon costs the machine that it runs on."""
 
 import os
-import re
 import socket
-import subprocess
-import tempfile
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 from unittest.mock import patch
-
-from msgspec.structs import replace
 
 from placecell.daemon.cli.output import Json, report
 from placecell.daemon.client import Client
-from placecell.daemon.settings_file import write_settings
-from placecell.hil import stand
 from placecell.hil.commands.options import FloorName, Seed
+from placecell.hil.live import Live
+from placecell.hil.stand import START_UP
 from placecell.hil.trial import Trial
 from placecell.hil.world.plans import load_floor
 
@@ -45,47 +39,36 @@ def footprint(
     """
     trial = Trial(load_floor(floor), seed).teach()
     with ExitStack() as held:
-        folder = Path(held.enter_context(tempfile.TemporaryDirectory()))
-        stand.leave_at_home(folder / "data", trial.lesson.building)
-        settings = replace(trial.rig.settings, data=str(folder / "data"), network=stand.free_ports())
-        write_settings(
-            config := folder / "robot.toml",
-            held.enter_context(stand.Stand(trial.rig.hardware)).wired(settings),
-        )
+        live = Live(held, trial, trial.lesson.building)
         if cold:
-            held.enter_context(patch.dict(os.environ, CACHE_DIRECTORY=str(folder / "cache")))
-        daemon, ready = _start(held, config)
-        processes = [Path(f"/proc/{daemon.pid}")]
+            held.enter_context(patch.dict(os.environ, CACHE_DIRECTORY=str(live.folder / "cache")))
+        client, ready = _start(live)
         time.sleep(SETTLING)
-        processes += [
-            Path("/proc", child)
-            for child in (processes[0] / f"task/{daemon.pid}/children").read_text().split()
-        ]
-        client = held.enter_context(Client(config, timeout=30))
         _subscribe(held, client)
-        parked = _share_of_core(processes, seconds, lambda: None)
-        driving = _share_of_core(processes, seconds, lambda: _keep_busy(client, trial))
-        # The child's libraries are pages that the daemon has too.
-        memory = sum(map(_kilobytes, processes, ("VmHWM", "RssAnon")))
+        parked = _share_of_core(live, seconds, lambda: None)
+        driving = _share_of_core(live, seconds, lambda: _keep_busy(client, trial))
+        memory = live.megabytes(peak=True)
     figures = {
         "samples": len(trial.lesson.building.track),
         "seconds_to_ready": round(ready, 2),
         "parked_percent": round(100 * parked, 2),
         "driving_percent": round(100 * driving, 2),
-        "peak_megabytes": round(memory * 1024 / 1e6),
+        "peak_megabytes": round(memory),
     }
     report(figures, json)
 
 
-def _start(held: ExitStack, config: Path) -> tuple[subprocess.Popen[bytes], float]:
-    """The daemon, and the seconds after which it told systemd that it was ready."""
-    systemd = held.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
-    systemd.bind(address := str(config.with_name("notify")))
-    systemd.settimeout(stand.START_UP)
-    log = held.enter_context(config.with_name("log").open("wb"))
-    with ThreadPoolExecutor(1) as listener, patch.dict(os.environ, NOTIFY_SOCKET=address):
+def _start(live: Live) -> tuple[Client, float]:
+    """The daemon's client, and the seconds after which it told systemd that it was ready."""
+    with (
+        socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,
+        ThreadPoolExecutor(1) as listener,
+        patch.dict(os.environ, NOTIFY_SOCKET=(address := str(live.folder / "notify"))),
+    ):
+        systemd.bind(address)
+        systemd.settimeout(START_UP)
         ready, started = listener.submit(lambda: (systemd.recv(64), time.monotonic())), time.monotonic()
-        return held.enter_context(stand.running_daemon(config, log)), ready.result()[1] - started
+        return live.start(), ready.result()[1] - started
 
 
 def _subscribe(held: ExitStack, client: Client) -> None:
@@ -102,17 +85,9 @@ def _keep_busy(client: Client, trial: Trial) -> None:
         client.send(trial.next_station(jobs[0].station if jobs else None))
 
 
-def _share_of_core(processes: list[Path], seconds: float, each_second: Callable[[], None]) -> float:
-    def used() -> float:
-        threads = (thread for process in processes for thread in process.glob("task/*/schedstat"))
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
-
-    before, start = used(), time.monotonic()
+def _share_of_core(live: Live, seconds: float, each_second: Callable[[], None]) -> float:
+    before, start = live.processor_seconds(), time.monotonic()
     while time.monotonic() - start < seconds:
         each_second()
         time.sleep(1)
-    return (used() - before) / (time.monotonic() - start)
-
-
-def _kilobytes(process: Path, name: str) -> int:
-    return int(re.findall(rf"{name}:\s*(\d+)", (process / "status").read_text())[0])
+    return (live.processor_seconds() - before) / (time.monotonic() - start)

@@ -2,29 +2,20 @@
 
 import itertools
 import multiprocessing
-import os
-import subprocess
-import sysconfig
-import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 from cyclopts import Parameter, validators
-from msgspec.structs import replace
 
 from placecell.daemon.cli.output import Json, report
-from placecell.daemon.client import Client
-from placecell.daemon.settings_file import write_settings
 from placecell.drivers.base.arcos import Command
 from placecell.drivers.errors import PlacecellError
 from placecell.hil.bench.interface_peers import crowd, pose_arrivals
-from placecell.hil.hardware import RIG_SETTINGS
-from placecell.hil.stand import Stand, free_ports, leave_at_home, running_daemon
+from placecell.hil.live import Live
 from placecell.hil.trial import CALM, Trial
 from placecell.hil.world.plans import load_floor
 
@@ -38,7 +29,7 @@ def interface(
     seconds: Annotated[float, Parameter(validator=validators.Number(gte=5, lte=3600))] = 60.0,
     json: Json = False,
 ) -> None:
-    """Time poses, commands and stops, alone and among 50 subscribers and 1,000 bad commands a second.
+    """Time poses and stops, alone and among 50 subscribers and 1,000 bad commands a second.
 
     For example:
 
@@ -55,36 +46,20 @@ def interface(
 def measure(seconds: float) -> dict[str, float]:
     trial = Trial(load_floor("office"), conditions=CALM, stations=4).teach()
     with ExitStack() as held:
-        folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="placecell-bench-")))
-        leave_at_home(folder / "data", trial.lesson.building)
-        session = _Session(held, folder, trial)
-        figures = session.commands() | session.lost_links()
+        session = _Session(held, trial)
+        figures = session.lost_links()
         session.keep_busy(seconds)
         figures |= session.poses("", seconds) | session.crowded(seconds)
     return {name: round(float(figure), 2) for name, figure in figures.items()}
 
 
 class _Session:
-    def __init__(self, held: ExitStack, folder: Path, trial: Trial) -> None:
-        self._trial, self._network, self._config = trial, free_ports(), folder / "placecell.toml"
-        self._stand = held.enter_context(Stand(trial.rig.hardware))
-        write_settings(self._config, self._stand.wired(replace(RIG_SETTINGS, network=self._network)))
-        log = held.enter_context((folder / "daemon.log").open("wb"))
-        self._daemon = held.enter_context(running_daemon(self._config, log))
-        self._client = held.enter_context(Client(self._config))
+    def __init__(self, held: ExitStack, trial: Trial) -> None:
+        self._trial, self._live = trial, Live(held, trial, trial.lesson.building)
+        self._stand, self._network = self._live.stand, self._live.settings.network
+        self._client = self._live.start()
         self._peers = held.enter_context(ProcessPoolExecutor(2, multiprocessing.get_context("spawn")))
         _wait_for(lambda: self._client.status().health.localisation == "tracking")
-
-    def commands(self) -> dict[str, float]:
-        stop = [str(Path(sysconfig.get_path("scripts"), "placecell")), "stop", "--config", str(self._config)]
-        processes = [
-            _timed(lambda: subprocess.run(stop, check=True, capture_output=True)) for _ in range(REPEATS)
-        ]
-        return {
-            "status_round_trip_median_ms": np.median([_timed(self._client.status) for _ in range(100)]),
-            "stop_process_median_ms": np.median(processes),
-            "stop_process_worst_ms": max(processes),
-        }
 
     def lost_links(self) -> dict[str, float]:
         """It is turned to and fro by hand, and each time the commands just cease."""
@@ -106,9 +81,9 @@ class _Session:
             self._client.send(station)
 
     def poses(self, prefix: str, seconds: float) -> dict[str, float]:
-        spent, held, started = self._processor_seconds(), self._megabytes(), time.monotonic()
+        spent, held, started = self._live.processor_seconds(), self._live.megabytes(), time.monotonic()
         arrivals = np.array(self._peers.submit(pose_arrivals, self._network, seconds).result())
-        share = (self._processor_seconds() - spent) / (time.monotonic() - started)
+        share = (self._live.processor_seconds() - spent) / (time.monotonic() - started)
         with self._stand.lock:
             written = np.array(self._stand.scans_written)
         recent = arrivals[arrivals > written[0]]
@@ -118,7 +93,7 @@ class _Session:
             f"{prefix}scan_to_pose_p99_ms": np.percentile(delays, 99),
             f"{prefix}longest_pose_interval_ms": 1000 * np.diff(arrivals).max(),
             f"{prefix}daemon_percent_of_a_core": 100 * share,
-            f"{prefix}memory_growth_mb": self._megabytes() - held,
+            f"{prefix}memory_growth_mb": self._live.megabytes() - held,
         }
 
     def crowded(self, seconds: float) -> dict[str, float]:
@@ -156,22 +131,6 @@ class _Session:
 
         _wait_for(halts)
         return 1000 * (halts()[0] - since)
-
-    def _process_fields(self) -> list[str]:
-        """From the third on, as proc(5) numbers them."""
-        return Path(f"/proc/{self._daemon.pid}/stat").read_text().rpartition(")")[2].split()
-
-    def _processor_seconds(self) -> float:
-        return sum(map(int, self._process_fields()[11:13])) / os.sysconf("SC_CLK_TCK")
-
-    def _megabytes(self) -> float:
-        return int(self._process_fields()[21]) * os.sysconf("SC_PAGE_SIZE") / 1e6
-
-
-def _timed(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return 1000 * (time.perf_counter() - start)
 
 
 def _wait_for(condition: Callable[[], object]) -> None:

@@ -10,14 +10,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from msgspec.structs import replace
 
 from placecell.daemon.cli.main import main
 from placecell.daemon.client import Client
-from placecell.daemon.settings_file import load_settings, write_settings
+from placecell.daemon.settings_file import load_settings
 from placecell.drivers.types import STILL
 from placecell.hil.incidents import Mute
-from placecell.hil.stand import Stand, free_ports, leave_at_home, running_daemon
+from placecell.hil.live import Live
+from placecell.hil.stand import running_daemon
 
 PLACECELL = [sys.executable, "-P", "-m", "placecell.hil.tethered"]
 
@@ -47,14 +47,11 @@ def started(*arguments):
 
 @pytest.mark.trial
 @pytest.mark.parametrize("blow", ["killed", "hung", "blinded"])
-def test_a_blow_in_mid_drive_stops_the_wheels_and_they_stay_stopped(office, tmp_path, blow):
-    body, config = office.world.body, tmp_path / "robot.toml"
-    leave_at_home(tmp_path / "data", office.lesson.building)
+def test_a_blow_in_mid_drive_stops_the_wheels_and_they_stay_stopped(office, blow):
+    body = office.world.body
     with ExitStack() as running:
-        stand = running.enter_context(Stand(office.rig.hardware))
-        write_settings(config, stand.wired(replace(office.rig.settings, data="data", network=free_ports())))
-        daemon = running.enter_context(running_daemon(config))
-        client = running.enter_context(Client(config, timeout=30))
+        live = Live(running, office, office.lesson.building)
+        client, stand, daemon = live.start(log=None), live.stand, live.daemon
         client.send("kitchen")
         until(lambda: armed(client) and body.twist.speed > 0.4)
         with stand.lock:
@@ -68,7 +65,7 @@ def test_a_blow_in_mid_drive_stops_the_wheels_and_they_stay_stopped(office, tmp_
         assert body.metres - struck_at < 1.0
 
         if blow == "killed":
-            running.enter_context(running_daemon(config))
+            live.start(log=None)
         else:
             daemon.send_signal(signal.SIGCONT)
         time.sleep(4)

@@ -10,13 +10,12 @@ import zmq
 from msgspec.structs import replace
 
 from placecell.daemon import protocol as p
-from placecell.daemon.client import Client
 from placecell.daemon.settings import Settings
 from placecell.daemon.settings_file import write_settings
 from placecell.daemon.shell.key_folder import KeyFolder
 from placecell.daemon.shell.network.gateway import Gateway
-from placecell.hil.hardware import RIG_SETTINGS
-from placecell.hil.stand import Stand, free_ports, leave_at_home, running_daemon
+from placecell.hil.live import Live
+from placecell.hil.stand import free_ports
 from placecell.maps.building import Building
 
 
@@ -163,26 +162,13 @@ def keyed(make_front):
     return make_front(require_keys=True)
 
 
-class Live:
-    """The real daemon, as a process, on a trial's emulated devices in real time."""
-
-    def __init__(self, held, folder, trial, **network):
-        self.trial, self.config = trial, folder / "placecell.toml"
-        self.settings = replace(
-            RIG_SETTINGS, data=str(folder / "data"), network=replace(free_ports(), **network)
-        )
-        self.page = f"http://127.0.0.1:{self.settings.network.page_port}"
-        if trial.stations:
-            leave_at_home(folder / "data", trial.lesson.building)
-        self.rig = held.enter_context(Stand(trial.rig.hardware))
-        write_settings(self.config, self.rig.wired(self.settings))
-        self._held = held
-        self.start()
-        self.client = held.enter_context(Client(self.config, timeout=30))
+class Running(Live):
+    def __init__(self, held, trial, **network):
+        building = trial.lesson.building if trial.stations else None
+        super().__init__(held, trial, building, replace(free_ports(), **network))
+        self.trial, self.page = trial, f"http://127.0.0.1:{self.settings.network.page_port}"
+        self.client = self.start(log=None)
         self.until(lambda health: set(health.devices.values()) == {"ok"})
-
-    def start(self):
-        self.daemon = self._held.enter_context(running_daemon(self.config))
 
     def kill(self):
         self.daemon.kill()
@@ -199,9 +185,9 @@ class Live:
 
 
 @pytest.fixture
-def make_live(tmp_path):
+def make_live():
     with ExitStack() as held:
-        yield lambda trial, **network: Live(held, tmp_path, trial, **network)
+        yield lambda trial, **network: Running(held, trial, **network)
 
 
 @pytest.fixture
