@@ -1,6 +1,7 @@
 """The map for other programs: an occupancy grid drawn from the archive, and GeoJSON."""
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,27 +31,36 @@ class Occupancy(NamedTuple):
     """The lower left corner."""
     cell: float
 
+    def walls(self) -> Floats:
+        """(n, 2): the centres of the occupied cells."""
+        centres: Floats = (np.argwhere(self.image[::-1].T == WALL) + 0.5) * self.cell + (self.x, self.y)
+        return centres
+
 
 def occupancy(building: Building, cell: float = 0.05) -> Occupancy:
     """The current samples on a grid. The cell is doubled until there are at most `MOST_CELLS`."""
-    ids = np.flatnonzero(building.track.current).tolist()
+    track = building.track
+    ids = np.flatnonzero(track.current).tolist()
     if not ids:
         return Occupancy(np.full((1, 1), UNKNOWN, np.uint8), 0.0, 0.0, cell)
-    scans = []
-    for track_id in ids:
-        points = building.archive[track_id].points
-        scans.append(building.track.pose(track_id).transform(points[np.hypot(*points.T) < _REACH]))
-    origins = building.track.poses[ids, :2]
-    everything = np.concatenate([origins, *scans])
-    low, high = np.floor(everything.min(axis=0) - 0.5), everything.max(axis=0) + 0.5
+
+    def scans() -> Iterator[Floats]:
+        """One at a time, since together they outweigh the grid."""
+        for track_id in ids:
+            points = building.archive[track_id].points
+            yield track.pose(track_id).transform(points[np.hypot(*points.T) < _REACH])
+
+    origins = track.poses[ids, :2]
+    extremes = np.vstack([origins, *((scan.min(axis=0), scan.max(axis=0)) for scan in scans() if len(scan))])
+    low, high = np.floor(extremes.min(axis=0) - 0.5), extremes.max(axis=0) + 0.5
     while math.prod((high - low) / cell + 1) > MOST_CELLS:
         cell *= 2
     columns, rows = ((high - low) / cell + 1).astype(np.int64).tolist()
     counts = np.zeros((rows, columns, 2), np.uint16)
-    for origin, scan in zip(((origins - low) / cell).tolist(), scans, strict=True):
+    for origin, scan in zip(((origins - low) / cell).tolist(), scans(), strict=True):
         paint(counts, (scan - low) / cell, *origin)
     hits, passes = counts[::-1, :, 0], counts[::-1, :, 1]
-    image = _driven_ground((building.track.poses[building.track.links, :2] - low) / cell, rows, columns, cell)
+    image = _driven_ground((track.poses[track.links, :2] - low) / cell, rows, columns, cell)
     image[passes > 0] = FREE
     image[hits > passes // _PASSES_PER_HIT] = WALL
     return Occupancy(image, float(low[0]), float(low[1]), cell)
@@ -66,18 +76,17 @@ def _driven_ground(segments: Floats, rows: int, columns: int, cell: float) -> Oc
 
 
 def wall_cells(building: Building, cell: float = 0.05) -> Floats:
-    """(n, 2): the centres of the occupied cells."""
+    return occupancy(building, cell).walls()
+
+
+def write_png(path: Path, building: Building, cell: float) -> Occupancy:
     grid = occupancy(building, cell)
-    centres: Floats = (np.argwhere(grid.image[::-1].T == WALL) + 0.5) * grid.cell + (grid.x, grid.y)
-    return centres
-
-
-def write_png(path: Path, building: Building, cell: float) -> None:
     with replacing(path) as draft:
-        Image.fromarray(occupancy(building, cell).image).save(draft, "PNG")
+        Image.fromarray(grid.image).save(draft, "PNG")
+    return grid
 
 
-def write_ros_map(path: Path, building: Building, cell: float) -> None:
+def write_ros_map(path: Path, building: Building, cell: float) -> Occupancy:
     """A map server's YAML file and its PGM, both named after `path`."""
     grid, picture = occupancy(building, cell), path.with_suffix(".pgm")
     description = {
@@ -93,14 +102,15 @@ def write_ros_map(path: Path, building: Building, cell: float) -> None:
         Image.fromarray(grid.image).save(draft, "PPM")
     with replacing(path.with_suffix(".yaml") if path.suffix.lower() == ".pgm" else path) as draft:
         draft.write_text(yaml.safe_dump(description, sort_keys=False, default_flow_style=None))
+    return grid
 
 
-def write_geojson(path: Path, building: Building, cell: float) -> None:
+def write_geojson(path: Path, building: Building, cell: float) -> Occupancy:
     """Coordinates are metres in the map's frame, not degrees on the Earth."""
-    track, places = building.track, building.places
+    track, places, grid = building.track, building.places, occupancy(building, cell)
     positions = track.poses[:, :2]
     features = [
-        _feature("MultiPoint", wall_cells(building, cell), kind="walls", cell=cell),
+        _feature("MultiPoint", grid.walls(), kind="walls", cell=grid.cell),
         _feature("MultiLineString", positions[track.links], kind="track"),
     ]
     for place, medoid in enumerate(places.medoids.tolist()):
@@ -124,6 +134,7 @@ def write_geojson(path: Path, building: Building, cell: float) -> None:
         )
     with replacing(path) as draft:
         draft.write_bytes(msgspec.json.encode({"type": "FeatureCollection", "features": features}))
+    return grid
 
 
 def _feature(shape: str, coordinates: Floats, **properties: object) -> dict[str, Any]:

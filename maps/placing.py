@@ -9,7 +9,7 @@ from placecell.maps.clustering.kflann import Clusterer
 from placecell.maps.graphs import pieces_of
 from placecell.maps.localising.anchors import anchor_of
 from placecell.maps.matching.signatures import SECTOR, SECTORS
-from placecell.maps.matching.surfaces import moved
+from placecell.maps.matching.views import gathered
 from placecell.maps.places import SIGNATURE_UNIT, Places, edges_between
 from placecell.maps.poses import relative
 from placecell.maps.track import Track
@@ -93,11 +93,7 @@ def _connected(labels: Ints, medoids: Ints, links: Ints) -> Ints:
 
 
 def _anchor(archive: Archive, members: Ints, offsets: Floats) -> tuple[NDArray[np.int16], Octets]:
-    views = [
-        moved(archive[member].surface, *offset)
-        for member, offset in zip(members, offsets.tolist(), strict=True)
-    ]
-    return anchor_of(np.concatenate(views), offsets)
+    return anchor_of(gathered([archive[member].surface for member in members], offsets), offsets)
 
 
 def _anchors_by_fingerprint(places: Places) -> dict[int, tuple[NDArray[np.int16], Octets]]:

@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
-from placecell.drivers.types import Floats
-
-
-def wrapped(angles: Floats) -> Floats:
-    return (angles + math.pi) % math.tau - math.pi
+from placecell.drivers.types import Floats, wrap
 
 
 def compose(origins: Floats, local: Floats) -> Floats:
@@ -18,7 +12,7 @@ def compose(origins: Floats, local: Floats) -> Floats:
     poses = origins + local
     poses[..., 0] = origins[..., 0] + cos * local[..., 0] - sin * local[..., 1]
     poses[..., 1] = origins[..., 1] + sin * local[..., 0] + cos * local[..., 1]
-    poses[..., 2] = wrapped(poses[..., 2])
+    poses[..., 2] = wrap(poses[..., 2])
     return poses
 
 
@@ -28,7 +22,7 @@ def relative(poses: Floats, origins: Floats) -> Floats:
     local = poses - origins
     dx, dy = local[..., 0], local[..., 1]
     local[..., 0], local[..., 1] = cos * dx + sin * dy, cos * dy - sin * dx
-    local[..., 2] = wrapped(local[..., 2])
+    local[..., 2] = wrap(local[..., 2])
     return local
 
 

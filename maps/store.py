@@ -36,6 +36,10 @@ _KINDS: dict[str, type] = {
 _Key = tuple[str, int]
 
 
+class DamagedMap(PlacecellError):
+    """The file can be read, but holds no sound map."""
+
+
 class MapStore:
     """The one writer of a map file. Each save is a transaction, so a power cut leaves it whole or undone."""
 
@@ -94,6 +98,12 @@ def write_map(path: Path, building: Building) -> None:
         store.save(building)
 
 
+def working_bytes(building: Building) -> int:
+    """What the running robot needs: every array of the track and of the places, compressed without loss."""
+    arrays = [*vars(building.track).values(), *vars(building.places).values()]
+    return sum(len(zlib.compress(array.tobytes("F"))) for array in arrays)
+
+
 @contextmanager
 def _explained(path: Path) -> Iterator[None]:
     try:
@@ -101,12 +111,12 @@ def _explained(path: Path) -> Iterator[None]:
     except sqlite3.OperationalError as error:
         raise PlacecellError(f"The map {path} cannot be used: {error}.") from error
     except (sqlite3.Error, zlib.error, ValueError, TypeError, KeyError, IndexError) as error:
-        raise PlacecellError(f"{path} is not a placecell map, or it is damaged: {error}.") from error
+        raise DamagedMap(f"{path} is not a placecell map, or it is damaged: {error}.") from error
 
 
 def _check_format(database: sqlite3.Connection, path: Path) -> None:
     if database.execute("PRAGMA application_id").fetchone()[0] != APPLICATION_ID:
-        raise PlacecellError(f"{path} is not a placecell map.")
+        raise DamagedMap(f"{path} is not a placecell map.")
     if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT:
         raise PlacecellError(f"The map {path} was made by a newer placecell. Upgrade to open it.")
 

@@ -8,13 +8,13 @@ from typing import Literal
 import numpy as np
 from scipy.sparse.csgraph import dijkstra
 
-from placecell.drivers.types import Floats, Ints, Pose
+from placecell.drivers.types import Floats, Ints, Pose, wrap
 from placecell.maps.archive import Sample
 from placecell.maps.building import Building
 from placecell.maps.clustering.kflann import Clusterer
 from placecell.maps.graphs import graph_of, way_along
 from placecell.maps.places import Places, edges_between
-from placecell.maps.poses import apart, wrapped
+from placecell.maps.poses import apart
 
 Tolerance = float | Literal["sd"]
 """δ at ψ = 1: metres, or each range's standard deviation."""
@@ -42,9 +42,9 @@ def ranges_towards(points: Floats, bearings: Floats) -> Floats:
         return np.full(bearings.shape, NO_ECHO)
     seen = np.arctan2(points[:, 1], points[:, 0])
     order = np.argsort(seen)
-    after = np.searchsorted(seen[order], wrapped(bearings))
+    after = np.searchsorted(seen[order], wrap(bearings))
     either = order[np.stack([after - 1, after % len(order)])]
-    off = np.abs(wrapped(seen[either] - bearings))
+    off = np.abs(wrap(seen[either] - bearings))
     nearest = points[np.where(off[0] < off[1], *either)]
     return np.where(off.min(axis=0) < BEAM, np.linalg.norm(nearest, axis=-1), NO_ECHO)
 

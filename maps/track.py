@@ -37,8 +37,7 @@ class Track:
 
     def nearest(self, x: float, y: float) -> int:
         """The id of the nearest current pose."""
-        distances = np.hypot(self.poses[:, 0] - x, self.poses[:, 1] - y)
-        return int(np.where(self.current, distances, np.inf).argmin())
+        return int(np.where(self.current, apart(self.poses, np.array([x, y])), np.inf).argmin())
 
     def nearest_each(self, poses: Floats) -> Ints:
         """`nearest` for many poses or points at once."""

@@ -9,8 +9,8 @@ from placecell.daemon.commissioning.calibration_drive import Drive
 from placecell.drivers.compass.heading import yaw_of
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.settings import CompassSettings
-from placecell.drivers.types import Floats
-from placecell.maps.poses import apart, wrapped
+from placecell.drivers.types import Floats, wrap
+from placecell.maps.poses import apart
 
 ON_THE_SPOT = 0.1
 SECTORS = 12
@@ -36,7 +36,7 @@ def fit_compass(drive: Drive) -> tuple[CompassSettings, float]:
 
     def error(settings: CompassSettings) -> float:
         norths = np.array([yaw_of(sample, settings) for sample in samples]) - yaws
-        return float(np.quantile(np.abs(wrapped(norths - np.angle(np.exp(1j * norths).sum()))), 0.9))
+        return float(np.quantile(np.abs(wrap(norths - np.angle(np.exp(1j * norths).sum()))), 0.9))
 
     best = min(told, replace(told, upside_down=not told.upside_down), key=error)
     return best, error(best)

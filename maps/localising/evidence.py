@@ -8,9 +8,10 @@ from scipy.spatial import KDTree
 from placecell.drivers.types import Floats, Pose
 from placecell.maps.localising.judging import judge, turned_away
 from placecell.maps.localising.surroundings import Surroundings
-from placecell.maps.localising.trail import Key, restrained, sightings
+from placecell.maps.localising.trail import Key, restrained
 from placecell.maps.matching.matcher import Match, Target
 from placecell.maps.matching.surfaces import ROUGH, moved
+from placecell.maps.matching.views import sightings
 
 SLIDE = 0.8
 UNFIXED = 0.4
@@ -23,7 +24,7 @@ def evidence_for(match: Match, panorama: Floats, keys: list[Key], around: Surrou
     verdict = judge(target, panorama, pose)
     if verdict.share < 0.45:
         return 0.0
-    seen, through = sightings(keys, target.surface, pose).T
+    seen, through = sightings([(pose.compose(key.pose), key.view) for key in keys], target.surface).T
     conflict = int(np.count_nonzero(through > seen)) / max(int(np.count_nonzero(through + seen)), 1)
     if conflict > 0.3:
         return 0.0

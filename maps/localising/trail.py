@@ -5,11 +5,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from placecell.drivers.types import Floats, Ints, Pose
+from placecell.drivers.types import Floats, Pose
 from placecell.maps.localising.judging import SPACING, within
 from placecell.maps.matching.matcher import Match, Target, conflict
-from placecell.maps.matching.sight import horizon_of, witness
-from placecell.maps.matching.surfaces import merged, moved
+from placecell.maps.matching.surfaces import merged
+from placecell.maps.matching.views import gathered, sightings
 
 KEY_DISTANCE, KEY_TURN = 0.4, 0.4
 MOST_KEYS = 16
@@ -75,9 +75,9 @@ class Trail:
     def panorama(self, reach: float) -> Floats:
         """All the views as one, in the robot's frame, less what some of them saw through."""
         keys = self.recent()
-        surface = np.concatenate([moved(key.view, *key.pose) for key in keys])
+        surface = _as_one(keys)
         surface = within(merged(surface, SPACING)[0], reach)
-        seen, through = sightings(keys, surface, Pose()).T
+        seen, through = sightings(keys, surface).T
         kept: Floats = surface[through <= seen]
         return kept
 
@@ -90,7 +90,7 @@ class Trail:
 
     def _keep(self, earlier: list[Key]) -> None:
         self._keys, self._overlap = [*earlier[1 - MOST_KEYS :], self._last], 1.0
-        self._target = Target(np.concatenate([moved(key.view, *key.pose) for key in self._keys[-2:]]))
+        self._target = Target(_as_one(self._keys[-2:]))
 
     def _match(self, view: Floats, before: Pose, wheels: Pose) -> Link:
         """Correct `pose`, which is so far the wheels' word."""
@@ -140,12 +140,8 @@ def restrained(match: Match, guess: Pose, trust: float, most: float = math.inf) 
     return Pose(match.pose.x - excess * cos, match.pose.y - excess * sin, match.pose.theta)
 
 
-def sightings(keys: list[Key], surface: Floats, robot: Pose) -> Ints:
-    """For each point of a surface in which the robot stands at `robot`: views that saw it, and through it."""
-    tally = np.zeros((len(surface), 2), np.int64)
-    for key in keys:
-        witness(horizon_of(key.view), surface, *robot.compose(key.pose).inverse(), tally)
-    return tally
+def _as_one(keys: list[Key]) -> Floats:
+    return gathered([key.view for key in keys], [key.pose for key in keys])
 
 
 def _is_far(motion: Pose) -> bool:

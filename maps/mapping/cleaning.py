@@ -7,9 +7,10 @@ import numpy as np
 from placecell.drivers.types import Bools, Floats, Ints, Pose
 from placecell.maps.archive import Archive
 from placecell.maps.mapping.local_map import LocalMap, signature_at
-from placecell.maps.mapping.network import Network, gathered
+from placecell.maps.mapping.network import Network
 from placecell.maps.matching.sight import clearance_at, horizon_of, witness
 from placecell.maps.matching.surfaces import moved
+from placecell.maps.matching.views import gathered
 
 MOST_WITNESSES = 24
 CLOSE = 2.3

@@ -3,19 +3,21 @@
 from itertools import groupby
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, eye_array
+from scipy.sparse import eye_array
 from scipy.sparse.linalg import matrix_power
 from scipy.spatial import KDTree
 
 from placecell.drivers.types import Floats, Ints, Pose
 from placecell.maps.archive import Archive
+from placecell.maps.graphs import graph_of
 from placecell.maps.mapping.fixtures import fixtures
 from placecell.maps.mapping.graph import Edges, floored, open_along
 from placecell.maps.mapping.judging import LEAST_GRIP, LEAST_OVERLAP
-from placecell.maps.mapping.network import CELL, STRETCH_SAMPLES, Network, gathered
+from placecell.maps.mapping.network import CELL, STRETCH_SAMPLES, Network
 from placecell.maps.mapping.proposals import NEARBY
 from placecell.maps.matching.matcher import Target
 from placecell.maps.matching.surfaces import merged
+from placecell.maps.matching.views import gathered
 from placecell.maps.poses import apart, carried, relative
 
 TIED_HOPS = 4
@@ -24,9 +26,9 @@ MOST_PARTNERS = 3
 
 def neighbours_of(network: Network, poses: Floats) -> list[Ints]:
     """For each stretch, the samples that are near it on the floor, and tied to it by the graph."""
-    size, held, owners, ends = len(network.stretches), network.held, network.owners, network.edges.ends
-    hops = coo_array((np.ones(len(ends)), tuple(ends.T)), shape=(size, size))
-    tied = matrix_power(csr_array(hops + hops.T + eye_array(size)), TIED_HOPS)
+    size, held, owners = len(network.stretches), network.held, network.owners
+    hops = graph_of(network.edges.ends, size)
+    tied = matrix_power(hops + hops.T + eye_array(size, format="csr"), TIED_HOPS)
     near = KDTree(poses[held, :2]).query_ball_point(poses[network.keys, :2], NEARBY, return_sorted=True)
     return [
         held[rows][np.isin(owners[rows], tied.indices[tied.indptr[index] : tied.indptr[index + 1]])]

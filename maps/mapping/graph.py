@@ -10,8 +10,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.linalg import splu
 
-from placecell.drivers.types import Bools, Floats, Ints
-from placecell.maps.poses import relative, wrapped
+from placecell.drivers.types import Bools, Floats, Ints, wrap
+from placecell.maps.poses import relative
 
 OUTLIER = 9.0
 """The cost at which a doubtful edge has lost half of its weight."""
@@ -29,7 +29,7 @@ class Edges(NamedTuple):
 
     def errors(self, poses: Floats) -> Floats:
         errors = relative(poses[self.ends[:, 1]], poses[self.ends[:, 0]]) - self.steps
-        errors[:, 2] = wrapped(errors[:, 2])
+        errors[:, 2] = wrap(errors[:, 2])
         return errors
 
     def costs(self, poses: Floats) -> Floats:
@@ -82,7 +82,7 @@ def relaxed(poses: Floats, edges: Edges, doubtful: Bools | None = None, settled:
         # A step is exact but for the bending of what it turns.
         if np.abs(step[:, :2]).max() * max(np.abs(step[:, 2]).max(), 0.02) < settled * 0.02:
             break
-    poses[:, 2] = wrapped(poses[:, 2])
+    poses[:, 2] = wrap(poses[:, 2])
     return poses
 
 

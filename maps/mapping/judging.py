@@ -7,11 +7,11 @@ import numpy as np
 
 from placecell.drivers.types import Floats, Pose, wrap
 from placecell.maps.mapping.graph import MATCH_FLOOR, floored, open_along
-from placecell.maps.mapping.network import Loop, Network, Stretch, gathered
+from placecell.maps.mapping.network import Loop, Network, Stretch
 from placecell.maps.mapping.proposals import NEARBY, SIGMAS, WIDEST_SEARCH, Proposal, proposals, radius_of
 from placecell.maps.matching.matcher import Match, Target, same_pose
-from placecell.maps.matching.sight import horizon_of, witness
 from placecell.maps.matching.surfaces import merged
+from placecell.maps.matching.views import gathered, sightings
 from placecell.maps.poses import apart, carried
 
 SURE = 0.8
@@ -43,7 +43,7 @@ class _Candidate(NamedTuple):
         if self.fit.overlap >= LEAST_OVERLAP:
             return self.conflict <= MOST_CONFLICT
         clean = self.conflict <= MOST_CONFLICT / 2 and self.fit.grip >= LEAST_GRIP
-        return clean and radius < 2 * SURE and self.surprise < SIGMAS
+        return clean and radius < 2 * SURE and self.surprise < (SIGMAS / 2) ** 2
 
 
 def find_loop(network: Network, older: int, covariance: Floats) -> Loop | None:
@@ -94,12 +94,14 @@ def _evidence_needed(shift: float, surprise: float, covariance: Floats) -> float
 
 def _same_corridor(fit: Match, rivals: list[Pose], covariance: Floats) -> bool:
     """Whether a match that is unsure along its weak direction can still be trusted across it."""
+    across = carried(covariance, -np.array(fit.weak_direction))[1, 1]
+    return SIGMAS * math.sqrt(across) < 2 * SURE and all(same_pose(it, _slid(fit, it)) for it in rivals)
+
+
+def _slid(fit: Match, towards: Pose) -> Pose:
+    """The fit's pose, moved along its weak direction until it is level with another."""
     along = fit.pose._replace(theta=fit.weak_direction)
-    across = carried(covariance, -np.array(along.theta))[1, 1]
-    return SIGMAS * math.sqrt(across) < 2 * SURE and all(
-        same_pose(rival, along.compose(Pose(rival.relative_to(along).x))._replace(theta=fit.pose.theta))
-        for rival in rivals
-    )
+    return along.compose(Pose(towards.relative_to(along).x))._replace(theta=fit.pose.theta)
 
 
 def _candidates(network: Network, scan: Floats, older: int, covariance: Floats) -> list[_Candidate]:
@@ -134,9 +136,7 @@ def _fits(target: Target, scan: Floats, proposal: Proposal, expected: Pose) -> l
     if proposal.radius > 0.35:
         for fit in target.search(scan, proposal.guess, proposal.radius, proposal.turn):
             if fit.grip < LEAST_GRIP:  # Along a bare corridor, stay where the graph expects.
-                along = fit.pose._replace(theta=fit.weak_direction)
-                guess = along.compose(Pose(expected.relative_to(along).x))._replace(theta=fit.pose.theta)
-                fit = target.align(scan, guess, 0.05, 0.02)
+                fit = target.align(scan, _slid(fit, expected), 0.05, 0.02)
             fits.append(fit)
     return fits
 
@@ -150,9 +150,10 @@ def _conflict(network: Network, around: list[int], target: Target, pose: Pose) -
 
 def _seen_through(observers: list[tuple[Stretch, Pose]], surface: Floats, every: int) -> float:
     surface = surface[np.hypot(surface[:, 2], surface[:, 3]) > 0.75]  # Beams often miss thin things.
-    tally = np.zeros((len(surface), 2), np.int64)
-    for stretch, pose in observers:
-        for sample, offset in zip(stretch.samples[::every], stretch.offsets[::every].tolist(), strict=True):
-            witness(horizon_of(sample.surface), surface, *pose.compose(Pose(*offset)).inverse(), tally)
-    seen, through = tally.T
+    scans = (
+        (pose.compose(Pose(*offset)), sample.surface)
+        for stretch, pose in observers
+        for sample, offset in zip(stretch.samples[::every], stretch.offsets[::every].tolist(), strict=True)
+    )
+    seen, through = sightings(scans, surface).T
     return float((through > seen).sum() / max((seen + through > 0).sum(), 2 * _FEWEST_POINTS))

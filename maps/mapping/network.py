@@ -9,9 +9,11 @@ from scipy.sparse.csgraph import dijkstra
 
 from placecell.drivers.types import Floats, Ints, Pose
 from placecell.maps.archive import Archive
+from placecell.maps.graphs import way_along
 from placecell.maps.mapping.fixtures import fixtures
 from placecell.maps.mapping.graph import Edges
-from placecell.maps.matching.surfaces import merged, moved
+from placecell.maps.matching.surfaces import merged
+from placecell.maps.matching.views import gathered
 from placecell.maps.poses import carried, compose, relative
 
 STRETCH_SAMPLES = 10
@@ -41,13 +43,6 @@ class Stretch:
     def key(self) -> int:
         """The middle sample's track id."""
         return self.ids[len(self.ids) // 2]
-
-
-def gathered(surfaces: list[Floats], poses: Floats) -> Floats:
-    """Surfaces that stand at `poses`, as one."""
-    return np.concatenate(
-        [moved(surface, *pose) for surface, pose in zip(surfaces, poses.tolist(), strict=True)]
-    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +113,7 @@ class Doubt:
 
     def towards(self, stretch: int) -> Floats:
         """The (3, 3) covariance of the origin's pose, in the map's axes, with `stretch` held fixed."""
-        path = [stretch]
-        while path[-1] != self._origin:
-            path.append(self._previous[path[-1]])
-        network, nodes = self._network, np.array(path, np.int64)
+        network, nodes = self._network, np.array(way_along(self._previous, stretch, self._origin))
         rows: Ints = self._rows[np.searchsorted(self._keys, nodes[:-1] * len(network.poses) + nodes[1:])]
         firsts, seconds = network.poses[network.edges.ends[rows].T]
         arms = network.poses[self._origin, :2] - seconds[:, :2]

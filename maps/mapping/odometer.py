@@ -7,11 +7,11 @@ import numpy as np
 
 from placecell.drivers.types import Beam, Floats, Pose, Sweep
 from placecell.maps.archive import Sample
+from placecell.maps.localising.wheels import Wheels
 from placecell.maps.mapping.fixtures import fixtures
 from placecell.maps.mapping.local_map import LocalMap, signature_at
 from placecell.maps.mapping.mounts import Mounts
 from placecell.maps.mapping.stepping import Attempt, Stride
-from placecell.maps.mapping.wheels import Wheels
 from placecell.maps.matching.sight import clearance_at
 from placecell.maps.matching.surfaces import moved
 from placecell.maps.track import SECTORS
@@ -24,6 +24,8 @@ MOST_UNMATCHED = 4
 MOST_PASSED_OVER = 2
 SILENCE_REACH = 0.6
 """Within this share of a laser's reach, and 4 m, a beam without an echo probably met nothing."""
+LONGEST_STEP = 5.0
+"""Between two scans. More than this is a counter that was reset."""
 _GRAIN = 2.0**-10
 """Samples are rounded to this, so that they take little room on disk."""
 
@@ -51,6 +53,9 @@ class Odometer:
         self.pose = self._sampled = start
         self._wheels, self._mounts, self._local = Wheels(), Mounts(), LocalMap()
         self._last = Stride(start)
+        self._odometry: Pose | None = None
+        self._counted = Pose()
+        """The wheels' own word for the way since the last match."""
         self._unmatched = self._passed_over = 0
         self._usual_overlap = self._doubt = 0.0
         self._shaky = False
@@ -60,7 +65,7 @@ class Odometer:
         """Bring `pose` up to this sweep. Returns a view when one is due."""
         if self._local.target is None:
             return self.sample(sweep)
-        step = self._wheels.step_to(sweep.odometry)
+        step = self._step_to(sweep.odometry)
         self.pose = self._last.pose.compose(step)
         self._unmatched += 1
         uneasy = self._last.suspicious or self._passed_over or self._unmatched >= MOST_UNMATCHED
@@ -78,8 +83,14 @@ class Odometer:
     def sample(self, sweep: Sweep) -> View:
         """A view from here, due or not."""
         scan = self._mounts.surface(sweep)
-        self._take(self._stride(scan, self._wheels.step_to(sweep.odometry)))
+        self._take(self._stride(scan, self._step_to(sweep.odometry)))
         return self._view(sweep, scan)
+
+    def _step_to(self, odometry: Pose) -> Pose:
+        latest, self._odometry = odometry.relative_to(self._odometry or odometry), odometry
+        if math.hypot(latest.x, latest.y) < LONGEST_STEP:
+            self._counted = self._counted.compose(latest)
+        return self._wheels.corrected(self._counted)
 
     def _stride(self, scan: Floats, step: Pose) -> Stride:
         if self._local.target is None:
@@ -88,8 +99,8 @@ class Odometer:
 
     def _take(self, stride: Stride) -> None:
         if self._last.firm and stride.firm:
-            self._wheels.learn(stride.pose.relative_to(self._last.pose))
-        self._wheels.restart()
+            self._wheels.learn(self._counted, stride.pose.relative_to(self._last.pose))
+        self._counted = Pose()
         self._last, self.pose, self._unmatched, self._passed_over = stride, stride.pose, 0, 0
         self._usual_overlap += 0.3 * (stride.overlap - self._usual_overlap)
         self._shaky = stride.surprised and stride.overlap < 0.8 * self._usual_overlap and not self._shaky

@@ -1,14 +1,13 @@
 """The mapper, fed from a log."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from placecell.drivers.types import Floats, Ints, Sweep
-from placecell.maps.building import Building, Revision
+from placecell.maps.building import Building
 from placecell.maps.mapping.mapper import Mapper
 from placecell.maps.poses import compose
 
@@ -23,10 +22,6 @@ class MappedDrive(NamedTuple):
         """For each track id, the number of the sweep that was its sample."""
         sweeps: Ints = KDTree(self.poses).query(self.building.track.poses)[1]
         return sweeps
-
-    def first_version(self, note: str, time: float) -> Building:
-        places = self.building.places
-        return replace(self.building, history=(Revision(1, time, note, len(places), places.attention),))
 
 
 def map_drive(sweeps: Iterable[Sweep]) -> MappedDrive:

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
-from placecell.drivers.types import Bools, Floats
+from placecell.drivers.types import Bools, Floats, Ints
 from placecell.maps.archive import Archive
-from placecell.maps.mapping.network import gathered
+from placecell.maps.graphs import graph_of
+from placecell.maps.matching.views import gathered
 from placecell.maps.poses import apart
 from placecell.maps.track import Track
 
@@ -29,10 +29,10 @@ def superseded(track: Track, archive: Archive, first_id: int, stations: list[int
     new = np.arange(first_id, len(track))
     walls = gathered([sample.surface for sample in archive[first_id:]], track.poses[new])
     blocked = _within(walls, track.poses, BLOCKED)
-    lengths = apart(track.poses[track.links[:, 0]], track.poses[track.links[:, 1]]) + 1e-3
+    lengths = apart(*track.poses[track.links.T]) + 1e-3
 
-    def ways(costs: Floats) -> tuple[Floats, Floats]:
-        graph = coo_array((costs, tuple(track.links.T)), shape=(len(track), len(track)))
+    def ways(costs: Floats) -> tuple[Floats, Ints]:
+        graph = graph_of(track.links, len(track), costs)
         distances, previous, _ = dijkstra(graph, False, new, return_predecessors=True, min_only=True)
         return distances, previous
 

@@ -26,6 +26,10 @@ class Stride(NamedTuple):
     """The wheels counted reversing as driving forward."""
     doubt: float = 0.0
     """Metres by which the pose may have slipped."""
+    advance: float = 0.0
+    """Metres ahead of the stride before."""
+    reckoned: Pose | None = None
+    """During a run of surprises, where the wheels alone have put the robot since it began."""
 
     @property
     def pose(self) -> Pose:
@@ -58,6 +62,11 @@ class Attempt(NamedTuple):
             rival = self.target.align(self.scan, backwards, slack, turn_slack)
             if reversing := self._went_backwards(fit, guess, rival, backwards):
                 fit, guess = rival, backwards
+        reckoned = self.last.reckoned.compose(self.step) if self.last.reckoned else guess
+        if self.last.reckoned:  # Wheels whose reports stalled catch up at once, with the whole way since.
+            rival = self.target.align(self.scan, reckoned, 0.2, 0.1)
+            if rival.overlap > fit.overlap + 0.05:
+                fit, guess, reversing = rival, reckoned, False
         if fit.overlap < (0.85 if turn_slack > 0.1 else 0.65) * self.usual_overlap:
             fit = self._elsewhere(guess, fit) or fit
 
@@ -68,29 +77,41 @@ class Attempt(NamedTuple):
         surprised = shift > 2 * slack or abs(wrap(fit.pose.theta - guess.theta)) > 3 * turn_slack
         believable = fit.overlap * len(self.scan) >= FEWEST_POINTS and not (baffled and surprised)
         doubt = surprised * shift + baffled * _BAFFLED_DOUBT + lost * _LOST_DOUBT
-        return Stride(guess, fit if believable else None, fit.overlap, baffled, surprised, reversing, doubt)
+        return Stride(
+            guess,
+            fit if believable else None,
+            fit.overlap,
+            baffled,
+            surprised,
+            reversing,
+            doubt,
+            advance=fit.pose.relative_to(self.last.pose).x,
+            reckoned=reckoned if surprised and believable else None,
+        )
 
     def _went_backwards(self, fit: Match, forwards: Pose, rival: Match, backwards: Pose) -> bool:
         if rival.pose.distance_to(fit.pose) < 0.05:
             return rival.pose.distance_to(backwards) < fit.pose.distance_to(forwards)
-        # Sliding back over known ground always overlaps more, so it has to win clearly.
+        # Sliding back over known ground always overlaps more, so it has to win clearly,
+        # and the more so from full speed ahead.
         lead = rival.overlap - fit.overlap
         return (
             lead > 0
             and rival.grip > FIRM_GRIP / 2
-            and lead + self._conflict(fit) - self._conflict(rival) > 0.05
+            and lead + self._conflict(fit) - self._conflict(rival) > max(0.05, 2 * self.last.advance)
         )
 
     def _elsewhere(self, guess: Pose, poor: Match) -> Match | None:
         """A fit well away from the guess, if it is beyond doubt."""
         radius, turn = min(0.6 + math.hypot(self.step.x, self.step.y), 3.0), 0.8 + abs(self.step.theta)
         found = self.target.search(self.scan, guess, radius, turn, 2)
-        fits = [fit for fit in found if fit.overlap > 0.85 * self.usual_overlap]
-        # If the last scan was only out of step with the wheels, they are right again now.
-        fits.append(self.target.align(self.scan, self.last.guess.compose(self.step), 0.2, 0.1))
-        best = max(fits, key=lambda fit: fit.overlap)
-        clear = best.overlap > poor.overlap + 0.1 and best.grip > FIRM_GRIP
-        return best if clear and self._conflict(best) < MOST_CONFLICT / 2 else None
+        if not found or (best := found[0]).grip <= FIRM_GRIP or best.overlap <= poor.overlap + 0.1:
+            return None
+        if best.overlap > 0.85 * self.usual_overlap and self._conflict(best) < MOST_CONFLICT / 2:
+            return best
+        # Among glass and furniture even the true pose sees through some of the map, but through less.
+        far_better = best.overlap > poor.overlap + 0.25 and best.grip > 2 * FIRM_GRIP
+        return best if far_better and self._conflict(best) < 0.7 * self._conflict(poor) else None
 
     def _conflict(self, fit: Match) -> float:
         return conflict(self.scan, self.target.surface, fit.pose)

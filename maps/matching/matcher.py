@@ -6,8 +6,8 @@ import numpy as np
 
 from placecell.drivers.types import Floats, Pose, wrap
 from placecell.maps.matching import correlation, icp
-from placecell.maps.matching.sight import horizon_of, witness
 from placecell.maps.matching.surfaces import merged
+from placecell.maps.matching.views import sightings
 
 
 class Match(NamedTuple):
@@ -66,7 +66,5 @@ def same_pose(first: Pose, second: Pose) -> bool:
 
 def conflict(scan: Floats, surface: Floats, pose: Pose) -> float:
     """Of the part of `surface` that a scan taken at `pose` has in view, the share that it sees through."""
-    tally = np.zeros((len(surface), 2), np.int64)
-    witness(horizon_of(scan), surface, *pose.inverse(), tally)
-    seen, through = tally.sum(axis=0).tolist()
+    seen, through = sightings([(pose, scan)], surface).sum(axis=0).tolist()
     return float(through / max(seen + through, 1))

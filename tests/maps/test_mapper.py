@@ -5,14 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from placecell.drivers.types import Beam, Pose
 from placecell.hil.bench.accuracy import false_links, trajectory_error
 from placecell.hil.bench.blocks import CORRIDOR, city, path_through, sweeps_along
 from placecell.maps.building import Building
 from placecell.maps.export import wall_cells
+from placecell.maps.graphs import pieces_of
 from placecell.maps.mapping.mapper import Mapper
 from placecell.maps.mapping.offline import map_drive
 from placecell.maps.marks import Station
@@ -41,8 +40,7 @@ def teach(sweeps, building=None, start=None, afresh=False):
 
 
 def pieces(track):
-    graph = coo_array((np.ones(len(track.links)), tuple(track.links.T)), shape=(len(track),) * 2)
-    return len(set(connected_components(graph, directed=False)[1][track.current]))
+    return len(set(pieces_of(track.links, len(track))[track.current]))
 
 
 def in_the_way(building, left=1.0, right=SIDE - 1):
@@ -121,6 +119,15 @@ def test_scans_overrule_the_wheels(ring, lie):
     order = [*range(100), *range(100, 85, -1), *range(85, 130)]
     sweeps = with_steps([ring[0][scan] for scan in order], lie)
     assert trajectory_error(map_drive(sweeps).poses, ring[1][order]) < 0.08
+
+
+def test_wheels_that_lag_in_a_turn_and_then_catch_up_are_not_counted_twice():
+    sweeps, truth = drive([(0, 0), (5, 0), (2, 0)], city(1, 40.0, np.random.default_rng(0), BARE))
+
+    def lagging(scan, step):
+        return step._replace(theta=step.theta * (0.2 if 50 <= scan < 60 else 9 if scan == 60 else 1))
+
+    assert apart(map_drive(with_steps(sweeps, lagging)).poses[-1], truth[-1]) < 0.1
 
 
 def test_blind_sweeps_are_bridged_by_the_wheels(ring):
