@@ -1,5 +1,8 @@
 // Points are [x, y], in metres.
 
+const STRIP_WIDTH = 0.14;
+const STRIPS = 2 ** 14;
+
 export const turned = ([x, y], angle) => [
   x * Math.cos(angle) - y * Math.sin(angle),
   x * Math.sin(angle) + y * Math.cos(angle),
@@ -15,15 +18,14 @@ export const extremes = (points) =>
  */
 export function grain(points) {
   let best = { score: -1 };
+  const counts = new Uint16Array(STRIPS);
   for (let angle = -Math.PI / 4; angle < Math.PI / 4; angle += Math.PI / 360) {
-    const [cos, sin, counts] = [Math.cos(angle), Math.sin(angle), new Map()];
+    const [cos, sin] = [Math.cos(angle) / STRIP_WIDTH, Math.sin(angle) / STRIP_WIDTH];
     let score = 0;
+    counts.fill(0);
     for (const [x, y] of points) {
-      for (const strip of [2 * Math.round(7 * (x * cos + y * sin)), 2 * Math.round(7 * (y * cos - x * sin)) + 1]) {
-        const count = counts.get(strip) ?? 0;
-        counts.set(strip, count + 1);
-        score += count;
-      }
+      score += counts[(2 * Math.round(x * cos + y * sin)) & (STRIPS - 1)]++;
+      score += counts[(2 * Math.round(y * cos - x * sin) + 1) & (STRIPS - 1)]++;
     }
     if (score > best.score) best = { score, angle };
   }

@@ -53,6 +53,6 @@ function gauges({ health, pose }) {
   return [
     ["Speed", pose ? `${Math.abs(pose.speed).toFixed(2)} m/s` : "–", "", "wide-only"],
     ["Position", fix, FIX_TONES[localisation]],
-    [charging ? "Charging" : "Battery", charge === null ? "–" : `${charge}%`, charge < 20 && !charging ? "bad" : ""],
+    [charging ? "Charging" : "Battery", charge === null ? "–" : `${charge}%`, charge !== null && charge < 20 && !charging ? "bad" : ""],
   ];
 }

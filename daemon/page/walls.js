@@ -10,6 +10,20 @@ export const channels = (hex) => {
   return [1, 3, 5].map((at) => parseInt(digits.slice(at, at + 2), 16));
 };
 
+/** Turns greys into the page's colours, in place. Returns which pixels are walls. */
+function recolour(bytes, colours) {
+  const packed = (hex) => new Int32Array(Uint8Array.of(...channels(hex), 255).buffer)[0];
+  const [wall, floor] = [packed(colours.wall), packed(colours.floor)];
+  const words = new Int32Array(bytes.buffer);
+  const walls = [];
+  for (let index = 0; index < words.length; index++) {
+    const grey = bytes[4 * index];
+    words[index] = grey < WALL_BELOW ? wall : grey > FLOOR_ABOVE ? floor : 0;
+    if (grey < WALL_BELOW) walls.push(index);
+  }
+  return walls;
+}
+
 export class Walls {
   /** {canvas, x, y, width, height, points}, in metres, or null. `points` is a sample of the walls. */
   picture = null;
@@ -37,18 +51,11 @@ export class Walls {
     const context = canvas.getContext("2d");
     context.drawImage(image, 0, 0, width, height);
     const pixels = context.getImageData(0, 0, width, height);
-    const words = new Uint32Array(pixels.data.buffer);
-    const packed = (hex) => new Uint32Array(Uint8Array.of(...channels(hex), 255).buffer)[0];
-    const [wall, floor] = [packed(this.colours.wall), packed(this.colours.floor)];
-    const solid = [];
-    for (let index = 0; index < words.length; index++) {
-      const grey = pixels.data[4 * index];
-      words[index] = grey < WALL_BELOW ? wall : grey > FLOOR_ABOVE ? floor : 0;
-      if (words[index] === wall) solid.push(index);
-    }
+    const walls = recolour(pixels.data, this.colours);
     context.putImageData(pixels, 0, 0);
-    const points = solid
-      .filter((_, rank) => rank % Math.ceil(solid.length / SAMPLED_POINTS) === 0)
+    const stride = Math.ceil(walls.length / SAMPLED_POINTS);
+    const points = walls
+      .filter((_, rank) => rank % stride === 0)
       .map((index) => [x + (index % width) * cell, y + (height - Math.floor(index / width)) * cell]);
     this.picture = { canvas, x, y, width: width * cell, height: height * cell, points };
     this.changed();
