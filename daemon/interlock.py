@@ -17,22 +17,29 @@ LASTING = 30.0
 """A device that has been out for this long is not coming back by itself."""
 RENEWAL = 0.12
 """A grant this old is renewed, so that one lost scan does not end the lease."""
-DISOBEDIENCE = 0.5
-"""For how long the measured speed may be far from the command."""
 
 
 class _Envelope:
-    """The velocities that even a sluggish base could have, given what it was told."""
+    """The velocities that even a sluggish base could have, given what it was told and what it has reached."""
 
-    def __init__(self, slowest_change: float, tolerance: float) -> None:
-        self._slowest_change, self._tolerance = slowest_change, tolerance
-        self.low = self.high = 0.0
+    def __init__(self, slowest_change: float, tolerance: float, patience: float) -> None:
+        self._slowest_change, self._tolerance, self._patience = slowest_change, tolerance, patience
+        self._low = self._high = self._outside = 0.0
 
-    def admits(self, measured: float, commanded: float, elapsed: float) -> bool:
+    def broken_by(self, measured: float, commanded: float, elapsed: float) -> bool:
         change = self._slowest_change * elapsed
-        self.low, self.high = min(commanded, self.low + change), max(commanded, self.high - change)
-        at_rest = self.low == self.high == 0  # A parked robot may be pushed about.
-        return at_rest or self.low - self._tolerance <= measured <= self.high + self._tolerance
+        parked = self._low == self._high == commanded == 0 and not self._outside  # It may be pushed about.
+        self._low = min(commanded, max(self._low + change, measured))
+        self._high = max(commanded, min(self._high - change, measured))
+        inside = parked or self._low - self._tolerance <= measured <= self._high + self._tolerance
+        self._outside = 0.0 if inside else self._outside + elapsed
+        return self._outside > self._patience
+
+
+def _envelopes(quick: float, tolerance: float) -> tuple[_Envelope, _Envelope]:
+    """One for wheels that are far off. The other is for wheels that stick at some speed: a command leads
+    the measured speed by only a little, so that gap never grows wide."""
+    return _Envelope(quick, tolerance, 0.5), _Envelope(quick / 6, 0.4 * tolerance, 1.0)
 
 
 class Interlock:
@@ -43,14 +50,14 @@ class Interlock:
         self._out = out
         self._hand_speed = hand_speed
         self._epoch = 0
-        self._granted_at = self._obeyed_at = out.now
+        self._granted_at = out.now
         self._hand, self._hand_until = STILL, -1.0
         self._trouble: str | None = None
         self._trouble_until = -1.0
         self._ask_for_help_at = out.now + LASTING
         self._devices_worked = False
         self._base: BaseReading | None = None
-        self._speed, self._turn = _Envelope(0.15, 0.15), _Envelope(0.25, 0.3)
+        self._speed, self._turn = _envelopes(0.15, 0.15), _envelopes(0.25, 0.3)
 
     @property
     def hand(self) -> Twist | None:
@@ -118,11 +125,11 @@ class Interlock:
             self.latch("A wheel stalled.")
 
         elapsed = base.time - before.time
-        speed_fits = self._speed.admits(base.twist.speed, self.granted.speed, elapsed)
-        turn_fits = self._turn.admits(base.twist.turn_rate, self.granted.turn_rate, elapsed)
-        if speed_fits and turn_fits:
-            self._obeyed_at = base.time
-        elif base.time - self._obeyed_at > DISOBEDIENCE:
+        broken = False
+        for speed, turn in zip(self._speed, self._turn, strict=True):
+            broken |= speed.broken_by(base.twist.speed, self.granted.speed, elapsed)
+            broken |= turn.broken_by(base.twist.turn_rate, self.granted.turn_rate, elapsed)
+        if broken:
             self.latch(
                 f"The wheels' measured speed ({base.twist.speed:.2f} m/s, {base.twist.turn_rate:.2f} rad/s) "
                 f"is far from the command ({self.granted.speed:.2f} m/s, {self.granted.turn_rate:.2f} rad/s)."

@@ -66,6 +66,28 @@ def test_a_slow_start_is_normal_but_wheels_that_do_not_turn_are_not():
     assert "far from the command" in stuck.interlock.latched
 
 
+@pytest.mark.parametrize(
+    ("wish", "stuck_at"),
+    [(Twist(0.2, 0.0), Twist(0.1, 0.0)), (Twist(0.6, 0.0), Twist(0.5, 0.0)), (Twist(0, 0.4), Twist(0, 0.2))],
+)
+def test_wheels_that_stick_just_short_of_the_command_latch(wish, stuck_at):
+    bench = Bench()
+    for _ in range(50):
+        bench.cycle(wish, stuck_at)
+    assert "far from the command" in bench.interlock.latched
+
+
+def test_wheels_that_will_not_stop_latch_but_a_parked_robot_may_be_pushed():
+    creeping, pushed = Bench(), Bench()
+    creeping.cycle(Twist(0.1, 0.0))
+    for _ in range(40):
+        creeping.cycle(Twist(0.1, 0.0), Twist(0.1, 0.0))
+    for _ in range(40):
+        creeping.cycle(STILL, Twist(0.1, 0.0))
+        pushed.cycle(STILL, Twist(0.5, 0.3))
+    assert creeping.interlock.latched and not pushed.interlock.latched
+
+
 def test_the_control_is_capped_and_lapses():
     bench = Bench()
     bench.interlock.hold(Twist(5.0, -9.0))
