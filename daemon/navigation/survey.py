@@ -1,12 +1,14 @@
 """What a freshly taught map says about itself: stretches that are cut off, too narrow or too bare."""
 
+import statistics
+
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import connected_components
 
 from placecell.daemon.navigation.ground import spare_width
 from placecell.drivers.types import Bools, Floats, Ints, Outline
 from placecell.maps.building import Building
+from placecell.maps.graphs import pieces_of
+from placecell.maps.matching.sight import clearance_at
 from placecell.maps.matching.surfaces import ROUGH
 from placecell.maps.track import Track
 
@@ -14,6 +16,7 @@ LEAST_SPARE = 0.12
 """With less room than this on both sides together, the guard may not let the robot through."""
 LONGEST_BARE = 6.0
 _LEAST_GRIP = 3.0
+_WITNESSES = 2
 _MOST_OF_A_KIND = 5
 _AT_STATION = 1.5
 
@@ -45,14 +48,25 @@ def _cut_off(building: Building) -> list[str]:
 
 def _too_narrow(building: Building, outline: Outline) -> list[str]:
     track, spare = building.track, spare_width(building.track, outline)
-    # The body was there, so a point inside it is a stray hit.
-    narrow = (spare < LEAST_SPARE) & (track.clearance.min(axis=1) >= outline.half_width)
+    for pose in np.flatnonzero((spare < LEAST_SPARE) & track.current).tolist():
+        spare[pose] = _width_seen(building, pose) - 2 * outline.half_width
+    narrow = spare < LEAST_SPARE
     narrowest = [stretch[spare[stretch].argmin()] for stretch in _stretches(track, narrow)]
     return [
         f"The way is only {spare[pose] + 2 * outline.half_width:.2f} m wide {describe(building, pose)}. "
         "The robot may not get through: widen it, or teach another way."
         for pose in sorted(narrowest, key=spare.item)
     ]
+
+
+def _width_seen(building: Building, pose: int) -> float:
+    """By the scans taken on the way past. The track's clearance is the least of many, stray hits included."""
+    track = building.track
+    near = range(max(0, pose - _WITNESSES), min(len(track), pose + _WITNESSES + 1))
+    views = (
+        (building.archive[each].surface, track.pose(pose).relative_to(track.pose(each))) for each in near
+    )
+    return statistics.median(sum(clearance_at(surface, *seen)) for surface, seen in views)
 
 
 def _too_bare(building: Building) -> list[str]:
@@ -73,9 +87,7 @@ def _capped(warnings: list[str]) -> list[str]:
 def _stretches(track: Track, chosen: Bools) -> list[Ints]:
     """The linked groups among the chosen poses, largest first."""
     chosen = chosen & track.current
-    first, second = track.links[chosen[track.links].all(axis=1)].T
-    graph = csr_array((np.ones(len(first)), (first, second)), shape=(len(track), len(track)))
-    groups = connected_components(graph, directed=False)[1]
+    groups = pieces_of(track.links[chosen[track.links].all(axis=1)], len(track))
     ids = np.flatnonzero(chosen)
     ids = ids[groups[ids].argsort(kind="stable")]
     stretches = np.split(ids, np.flatnonzero(np.diff(groups[ids])) + 1) if len(ids) else []
