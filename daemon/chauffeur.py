@@ -1,17 +1,22 @@
 """Knows where the robot is, and keeps the pilot on the dispatcher's goal."""
 
+from typing import Any
+
 import msgspec
+import numpy as np
 
 from placecell.daemon.atlas import Atlas
 from placecell.daemon.events import SaveValue
 from placecell.daemon.jobs.dispatcher import Goal
 from placecell.daemon.navigation.pilot import Pilot
+from placecell.daemon.navigation.terrain import Terrain
 from placecell.daemon.outbox import Outbox
 from placecell.daemon.protocol import RouteMessage
 from placecell.daemon.settings import DrivingSettings
 from placecell.daemon.telemetry import rounded
 from placecell.daemon.trips import Trip
 from placecell.drivers.types import Pose
+from placecell.maps.building import Building
 from placecell.maps.fix import Fix
 from placecell.maps.localiser import Localiser
 
@@ -35,6 +40,9 @@ class Chauffeur:
             self._saved_pose = msgspec.json.decode(saved_pose, type=Pose)
             self.localiser.hint(self._saved_pose)
         self._shown_route = self.pilot.route
+        self._paved: Terrain | None = None
+        self._paving_ticket = 0
+        self._stations_of, self._station_spots = Building(), np.empty(0, np.complex128)
         out.publish(RouteMessage(None, [], []))
 
     @property
@@ -60,12 +68,23 @@ class Chauffeur:
         return self.pilot.distance(start, self._atlas.station(station))
 
     def nearest_station(self) -> str | None:
-        building, here = self._atlas.building, self.fix.pose
-        distances = [(stop.pose(building.track).distance_to(here), stop.name) for stop in building.stations]
-        distance, name = min(distances, default=(NEAR, None))
-        return name if distance < NEAR and not self.doubt else None
+        building, (x, y, _) = self._atlas.building, self.fix.pose
+        if self.fix.state != "tracking" or not building.stations:
+            return None
+        if building is not self._stations_of:
+            spots = [complex(*station.pose(building.track)[:2]) for station in building.stations]
+            self._stations_of, self._station_spots = building, np.array(spots)
+        nearest = (distances := abs(self._station_spots - complex(x, y))).argmin()
+        return building.stations[nearest].name if distances.item(nearest) < NEAR else None
+
+    def work_done(self, ticket: int, result: Any) -> None:
+        if self._paved and ticket == self._paving_ticket:
+            self._paved.take_roads(result)
 
     def head_for(self, goal: Goal | None, may_drive: bool) -> None:
+        terrain = self.pilot.terrain
+        if terrain and terrain is not self._paved and self.fix.track_id is not None:  # Not while teaching.
+            self._paved, self._paving_ticket = terrain, self._out.start(terrain.roadworks())
         if goal != self.goal:
             if self.goal:
                 self.pilot.abort()

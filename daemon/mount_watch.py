@@ -42,6 +42,11 @@ class MountWatch:
         """Why the wheels must not turn until the settings are put right."""
         return next(filter(None, (laser.backwards for laser in self._lasers)), None)
 
+    @property
+    def aimed(self) -> bool:
+        """Every laser has been seen to point where the settings say."""
+        return bool(self._lasers) and all(laser.aimed for laser in self._lasers)
+
     def observe(self, devices: Devices, sweep: Sweep) -> None:
         self._lasers = self._lasers or list(map(_LaserWatch, range(len(devices.lasers.mounts))))
         for laser in self._lasers:
@@ -50,6 +55,7 @@ class MountWatch:
 
 class _LaserWatch:
     def __init__(self, mount: int) -> None:
+        self.aimed = False
         self.askew: str | None = None
         self.turned_over: str | None = None
         self.backwards: str | None = None
@@ -117,6 +123,7 @@ class _LaserWatch:
         error = math.atan((step.y - match.pose.y) / step.x) + (match.pose.theta - step.theta) / 2
         self._errors.append(error)
         typical = statistics.median(self._errors)
+        self.aimed = abs(typical) < ASKEW
         if len(self._errors) == LOOKS and (min(self._errors) > ASKEW or max(self._errors) < -ASKEW):
             self.askew = self.askew or (
                 f"The {name} points about {abs(math.degrees(typical)):.0f}° to the "

@@ -124,6 +124,7 @@ class Robot:
         watch = self.parts.mount_watch
         known = watch.warning
         watch.observe(self.parts.devices, sweep)
+        self.parts.chauffeur.pilot.lasers_aimed = watch.aimed
         if watch.warning and not known:
             self._out.emit(Fault(watch.warning))
             self._out.emit(Alert("needs_help", watch.warning))
@@ -192,6 +193,7 @@ class Robot:
     def _take_work(self, done: WorkDone) -> None:
         parts = self.parts
         parts.tuning.work_done(done.ticket, done.result)
+        parts.chauffeur.work_done(done.ticket, done.result)
         if parts.school.work_done(done.ticket, done.result):
             parts.choose_steering()
         if teaching := parts.teaching:

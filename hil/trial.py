@@ -163,7 +163,7 @@ class Trial:
                 delivery = self._judge(start, job.station, job_id, outcome, rig.health.standing or job.reason)
                 self._call_off(job_id)
                 return delivery
-            if job.state is JobState.QUEUED and self._wants_charging():
+            if job.state is JobState.QUEUED and rig.now - moved_at > BETWEEN_JOBS and self._wants_charging():
                 self.charge()
                 start = moved_at = rig.now
             self.attend(job)
@@ -225,7 +225,9 @@ class Trial:
         return self.rig.health.localisation == "tracking"
 
     def _wants_charging(self) -> bool:
-        return self.world.body.battery.charge < 0.9 and "plug" in (self.rig.health.standing or "").lower()
+        return self.world.body.battery.charge < 0.9 and "Plug the robot in" in (
+            self.rig.health.standing or ""
+        )
 
     def _make_ready(self) -> None:
         self.rig.wait(BETWEEN_JOBS)

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 
 from placecell.drivers.types import Floats, Ints
 from placecell.maps.building import Building
+from placecell.maps.graphs import graph_of, way_along
 from placecell.maps.marks import Station
+from placecell.maps.poses import apart
 from placecell.maps.track import Track
 
 STEP = 0.1
 """Metres between the points of a route's path."""
 _SAME_GROUND = 0.45
 _SAME_PASS = 40
+_MOST_TREES = 64
 _CLOSED = 1e4
 """A closed pose is dear, not impossible: if there is no other way, the robot goes and looks."""
 
@@ -45,6 +47,11 @@ class Router:
         pairs = np.unique(links.min(axis=1) * len(track) + links.max(axis=1))
         self._links = np.column_stack(np.divmod(pairs, len(track)))
         self._trees: dict[int, Ints] = {}
+
+    def prepare(self, stations: Sequence[Station]) -> None:
+        """Afterwards a route to one of these costs by its own length, not by the size of the map."""
+        for station in stations[:_MOST_TREES]:
+            self._open_tree(self._current(station.track_id))
 
     def distance(self, start: int, station: Station) -> float | None:
         way = self._way(start, station.track_id, ())
@@ -75,26 +82,28 @@ class Router:
 
     def _way(self, start: int, goal: int, closed: Collection[int]) -> Ints | None:
         start, goal = self._current(start), self._current(goal)
-        if not closed and goal not in self._trees:
-            self._trees[goal] = self._tree(goal, ())
-        towards = self._tree(goal, closed) if closed else self._trees[goal]
-        way = [start]
-        while way[-1] >= 0 and way[-1] != goal:
-            way.append(towards.item(way[-1]))
-        return np.array(way) if way[-1] == goal else None
+        towards = self._tree(goal, closed) if closed else self._open_tree(goal)
+        way = way_along(towards, start, goal)
+        return np.array(way) if way else None
 
     def _current(self, track_id: int) -> int:
         track = self._track
         return track_id if track.current[track_id] else track.nearest(*track.poses[track_id, :2])
 
+    def _open_tree(self, goal: int) -> Ints:
+        """`_tree` with nothing closed. Those last used are kept."""
+        tree = self._trees.pop(goal) if goal in self._trees else self._tree(goal, ())
+        self._trees[goal] = tree
+        if len(self._trees) > _MOST_TREES:
+            del self._trees[next(iter(self._trees))]
+        return tree
+
     def _tree(self, goal: int, closed: Collection[int]) -> Ints:
         """Each pose's next pose on the way to `goal`; negative without one."""
         effort = self._effort.copy()
         effort[list(closed)] += _CLOSED
-        first, second = self._links.T
-        lengths = np.hypot(*(self._track.poses[first, :2] - self._track.poses[second, :2]).T)
-        costs = (lengths + 1e-3) * (effort[first] + effort[second]) / 2
-        graph = csr_array((costs, (first, second)), shape=(len(effort), len(effort)))
+        lengths = apart(*self._track.poses[self._links.T]) + 1e-3
+        graph = graph_of(self._links, len(effort), lengths * effort[self._links].mean(axis=1))
         towards: Ints = dijkstra(graph, directed=False, indices=goal, return_predecessors=True)[1]
         return towards
 

@@ -108,7 +108,7 @@ class Dispatcher:
         if not job.carrying:
             return self._move(job, State.CANCELLED, "Cancelled.")
         if stage(job) in (State.RETURNING, State.AWAITING_UNLOAD):
-            raise wrong_state(job, "and its load is already going back: take it off and say `received`")
+            raise wrong_state(job, "it is too late to cancel: take the load off and say `received`")
         return self._take_back(job, "Cancelled.")
 
     def resume(self) -> None:

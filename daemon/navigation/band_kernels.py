@@ -283,7 +283,8 @@ def _move(poses: Floats, moves: Floats, notes: Floats) -> bool:
 
 
 @kernel(
-    f"UniTuple({_TABLE}, 2)({_TABLE}, UniTuple(f8, 5), {_TABLE}, {_TABLE}, {_TABLE}, {FRAME}, {FRAME}, {BODY})"
+    f"UniTuple({_TABLE}, 2)"
+    f"({_TABLE}, UniTuple(f8, 5), {_TABLE}, {_TABLE}, {_TABLE}, {FRAME}, {FRAME}, {BODY})"
 )
 def settle(
     poses: Floats,
@@ -327,15 +328,16 @@ def first_flaw(notes: Floats) -> int:
 def fastest(notes: Floats, line: Floats, stop_after: float, braking: float, turn_braking: float) -> float:
     """How fast the band may be run now, so as to meet every limit on it and stand after `stop_after`.
 
-    The fifth column of `line` is the speed that each place asks for.
+    The last columns of `line` are the speed that each place asks for, and how much its spare room counts.
     """
     allowed, along = math.sqrt(2 * braking * max(stop_after, 0.0)), 0.0
     last_forward = last_turned = 0.0
     for at in range(len(notes) - 1):
         length = math.sqrt(notes[at, FORWARD] ** 2 + (TURN * notes[at, TURNED]) ** 2) + 1e-9
         forward, turned = notes[at, FORWARD] / length, notes[at, TURNED] / length
-        limit = _SPEED_AT_TOUCH + _SPEED_PER_ROOM * max(notes[at + 1, ROOM], 0.0)
-        speed = line[int(notes[at, LINE]), 4]
+        speed, boldness = line[int(notes[at, LINE]), 4], line[int(notes[at, LINE]), 5]
+        room = max(notes[at + 1, ROOM], 0.0)
+        limit = _SPEED_AT_TOUCH + _SPEED_PER_ROOM * max(room, LEAST_ROOM + boldness * (room - LEAST_ROOM))
         if notes[at, ASIDE] > 2 * _PROVEN:
             speed = min(speed, _UNPROVEN_SPEED)
         limit = min(limit, (speed if forward > 0 else min(speed, _REVERSE_SPEED)) / (abs(forward) + 1e-9))

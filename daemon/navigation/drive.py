@@ -92,7 +92,7 @@ class Drive:
 
     def _follow(self, route: Route, scene: Scene, terrain: Terrain, vehicle: Vehicle) -> None:
         self.route, self._nearest, self._waited, self._inching = route, len(route.path), 0.0, False
-        self._planner = Planner(scene, route, terrain.building.places.attention, terrain.ground, vehicle)
+        self._planner = Planner(scene, route, self._dock.station, terrain, vehicle)
 
     def _finish(self, scene: Scene, planner: Planner) -> Twist:
         wish, miss = self._dock.inch(scene), self._dock.miss(scene)

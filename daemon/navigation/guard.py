@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from placecell.daemon.navigation.motion import DELAY, Motion
-from placecell.daemon.navigation.motion_kernels import CLEAR, PERSON, hazard
+from placecell.daemon.navigation.motion_kernels import CLEAR, MARGIN, PERSON, hazard
 from placecell.daemon.navigation.outline import Body, body_of, swing_of
 from placecell.daemon.navigation.scene import Scene
+from placecell.daemon.navigation.search_kernels import room_at
 from placecell.daemon.navigation.sectors import CREEP, Sectors
 from placecell.daemon.navigation.steering import on_arc
 from placecell.daemon.navigation.surroundings import Surroundings
@@ -17,7 +18,10 @@ from placecell.drivers.types import STILL, Chassis, Floats, Twist
 from placecell.maps.track import Track
 
 _SHARES = (1.0, 0.85, 0.7, 0.5, 0.3, 0.15)
-_BY_HAND, _ZONE_EARLY = 0.03, 0.2
+_ZONE_EARLY = 0.2
+_BY_HAND, _BESIDE_ONCE_AIMED = 0.03, 0.01
+"""More room for a person, who may hold the control against a wall, and with lasers not yet calibrated."""
+_NOISE = 0.015
 _BESIDE_PEOPLE, _PER_METRE_FROM_PEOPLE = 0.3, 0.35
 
 
@@ -25,6 +29,9 @@ class Guard:
     def __init__(self, chassis: Chassis, surroundings: Surroundings, motion: Motion) -> None:
         self.yielded = 0.0
         """The share of the last wish that was given up for people."""
+        self.lasers_aimed = False
+        """Driving has shown that each laser points where the settings say."""
+        self._leeway = 0.0
         self._chassis, self._surroundings, self._ramps = chassis, surroundings, motion.ramps
         self._body, self._swing = body_of(chassis.outline), swing_of(chassis.outline)
         self._sectors = Sectors(chassis)
@@ -53,6 +60,7 @@ class Guard:
             return STILL, "No sensor covers the way that it would move."
         if len(self._surroundings.moving):
             obstacles = np.concatenate([obstacles, self._surroundings.moving])
+        self._leeway = self._grown_leeway(scene) if by_hand else 0.0
         return self._stoppable(scene, wish, share, obstacles, self._body_for(wish) if by_hand else self._body)
 
     def _stoppable(
@@ -78,10 +86,23 @@ class Guard:
             return STILL, "A keep-out zone is in the way."
         return STILL, "Something is in the way."
 
+    def _grown_leeway(self, scene: Scene) -> float:
+        """It grows only as the robot gets clear: one that was left near a wall must not be trapped there."""
+        if self._leeway >= _BY_HAND:
+            return _BY_HAND
+        room = room_at(scene.obstacles, *scene.pose, self._body)
+        return max(self._leeway, min(_BY_HAND, room - MARGIN - _NOISE))
+
     def _body_for(self, wish: Twist) -> Body:
-        """A person may hold the control against a wall, and with a laser that is not yet calibrated."""
+        """Longer in the direction of travel, and at both ends as far as the wish is a spin; and wider."""
         front, rear, half_width = self._body
-        return front + _BY_HAND * (wish.speed > 0), rear + _BY_HAND * (wish.speed < 0), half_width
+        swinging = abs(wish.turn_rate) * self._swing
+        ends = self._leeway * swinging / (swinging + abs(wish.speed))
+        return (
+            front + (_BY_HAND if wish.speed > 0 else ends),
+            rear + (_BY_HAND if wish.speed < 0 else ends),
+            half_width + min(self._leeway, _BESIDE_ONCE_AIMED if self.lasers_aimed else _BY_HAND),
+        )
 
     def _near_people(self, scene: Scene, walkers: Floats) -> float:
         x, y = scene.state[:2]

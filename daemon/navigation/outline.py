@@ -11,7 +11,7 @@ from placecell.drivers.types import Floats, Outline
 
 Body = tuple[float, float, float]
 Frame = tuple[float, float, float]
-"""A `Pose` as a plain tuple, `pose[:]`, which a kernel takes ten times as fast."""
+"""A `Pose` as a plain tuple, `pose[:]`, which is what a kernel takes."""
 BODY = FRAME = "UniTuple(f8, 3)"
 
 

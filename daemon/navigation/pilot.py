@@ -24,12 +24,18 @@ class Pilot:
     def __init__(self, settings: DrivingSettings, building: Building) -> None:
         self.on_open_ground: Steering | None = None
         """Steers in the follower's stead, away from doors and stations."""
+        self.lasers_aimed = False
         self._settings = settings
         self._terrain = Terrain(building, Outline(0.0, 0.0, 0.0), settings.max_speed)
         self._vehicle: Vehicle | None = None
         self._seen: tuple[Sweep, BaseReading, Fix, Pose] | None = None
         self._scene: Scene | None = None
         self._drive: Drive | HopDrive | None = None
+
+    @property
+    def terrain(self) -> Terrain | None:
+        """Once the robot's size is known."""
+        return self._terrain if self._vehicle else None
 
     @property
     def route(self) -> Route | None:
@@ -57,7 +63,7 @@ class Pilot:
         self._seen, self._scene = (sweep, base, fix, origin), None
 
     def distance(self, start_track_id: int, station: Station) -> float | None:
-        return self._terrain.router.distance(start_track_id, station)
+        return self._terrain.roads.router.distance(start_track_id, station)
 
     def start(self, now: float, station: Station) -> None:
         if self._settings.method == "thesis":
@@ -88,7 +94,7 @@ class Pilot:
         twist, reason = STILL, None
         if vehicle is None:
             return twist, "No scan has come yet."
-        vehicle.guard.yielded = 0.0
+        vehicle.guard.yielded, vehicle.guard.lasers_aimed = 0.0, self.lasers_aimed
         if wish != STILL and (scene := self._scene_at(now)):
             top_speed = self._settings.hand_speed if by_hand else self._settings.max_speed
             twist, reason = vehicle.guard.check(

@@ -7,15 +7,17 @@ import numpy as np
 from placecell.daemon.navigation.band import Band
 from placecell.daemon.navigation.band_kernels import SPACING
 from placecell.daemon.navigation.flaw import Flaw
-from placecell.daemon.navigation.ground import Ground, way_back
+from placecell.daemon.navigation.ground import way_back
 from placecell.daemon.navigation.motion import CYCLE
 from placecell.daemon.navigation.outline import placed, posed
 from placecell.daemon.navigation.scene import Scene
 from placecell.daemon.navigation.search import Search
 from placecell.daemon.navigation.steering import Course
+from placecell.daemon.navigation.terrain import Terrain
 from placecell.daemon.navigation.vehicle import Vehicle
 from placecell.daemon.trips import pace
 from placecell.drivers.types import STILL, Floats, Pose, Twist
+from placecell.maps.marks import Station
 from placecell.maps.routes import Route
 
 # Distances along the route count its points, which are 0.1 m apart.
@@ -24,13 +26,15 @@ _GROWTH, _AIM, _SHORT_OF_FLAW, _LOOK_TO_TURN = 3, 10, 4, 8
 _SHUNT = 0.35
 _STAND_OFF = 0.5
 _RETRY = 1.5
+_BOLDEST = 1.6
+"""Coarse places take a narrow way faster, up to this attention."""
 _LINE_PULL = 0.04
 """At an attention of 1. The robot returns to the line within about 0.8 m times the attention's root."""
 
 
 class Planner:
     def __init__(
-        self, scene: Scene, route: Route, attention: Floats, ground: Ground, vehicle: Vehicle
+        self, scene: Scene, route: Route, station: Station, terrain: Terrain, vehicle: Vehicle
     ) -> None:
         body, ramps = vehicle.body, vehicle.motion.ramps
         self.route = route
@@ -39,17 +43,22 @@ class Planner:
         self.blocked_at: int | None = None
         """The route's point that it finds no way past."""
         self.band = Band(scene.pose, body)
-        self._ground, self._body = ground, body
+        self._ground, self._body = terrain.roads.ground, body
         self._braking, self._turn_braking = 0.7 * ramps[1], 0.8 * ramps[2]
-        attention = attention[route.track_ids]
+        attention = terrain.building.places.attention[route.track_ids]
         speeds = [vehicle.top_speed * pace(value) for value in attention.tolist()]
-        self._line = np.column_stack([route.path, route.headings, _LINE_PULL / attention**2, speeds])
+        self._backs_in_from = terrain.backs_in_from(route, station)
+        """The route's point from which the robot has to face backward."""
+        facings = route.headings + math.pi * (np.arange(len(route.path)) >= self._backs_in_from)
+        pulls, boldness = _LINE_PULL / attention**2, attention.clip(1, _BOLDEST)
+        self._line = np.column_stack([route.path, facings, pulls, speeds, boldness])
         self._last = len(route.path) - 1
         self._tip = 0
         """The route's point at which the band ends."""
         self._way_back = way_back(scene.fix.pose, route.path[0])
         self._discs, self._discs_around = np.empty((0, 3)), Pose(math.inf)
         self._search: Search | None = None
+        self._searching_for_station = False
         self._search_wanted, self._next_search = True, scene.now
         self._flaw, self._searching_past_flaw = Flaw(), False
         self._faced_away_at = 0
@@ -104,7 +113,7 @@ class Planner:
 
     def _facing_as_band(self, point: Floats) -> Pose:
         """A point of the line, facing backward if that is how the band ends."""
-        x, y, heading, _, _ = point.tolist()
+        x, y, heading = point.tolist()[:3]
         return Pose(x, y, heading if math.cos(heading - self.band.end_heading) > 0 else heading + math.pi)
 
     def _grow(self, line: Floats, first: int, station: Pose) -> None:
@@ -152,12 +161,14 @@ class Planner:
         stem = self.band.poses[: committed + 1].copy()
         stem[0, :2] = scene.state[:2]
         reach = min(reach, first + len(line) - 1)
-        if reach + _GOAL_STRETCH // 2 >= self._last:
+        self._searching_for_station = reach + _GOAL_STRETCH // 2 >= self._last
+        if self._searching_for_station:
             goal = np.array([[station.x, station.y, 0.045]])
             return Search(stem, scene.obstacles, ground, goal, station.theta, True, self._body)
         stretch = line[reach - first : reach - first + _GOAL_STRETCH]
         goals = np.column_stack([stretch[:, :2], np.full(len(stretch), self._body[2])])
-        return Search(stem, scene.obstacles, ground, goals, stretch[0, 2], False, self._body)
+        backward = reach >= self._backs_in_from
+        return Search(stem, scene.obstacles, ground, goals, stretch[0, 2], backward, self._body)
 
     def _go_on_searching(self, scene: Scene, search: Search, line: Floats, first: int) -> None:
         search.work()
@@ -171,7 +182,7 @@ class Planner:
         self._next_search, self.blocked_at = scene.now + _RETRY / 3, None
         self.band.replace(search.path, scene.pose, len(search.stem))
         self._flaw.forget(scene.now)
-        if search.exact:
+        if self._searching_for_station:
             self._tip = self._last
         else:
             nearest = int(np.hypot(*(line[:, :2] - search.path[-1, :2]).T).argmin())

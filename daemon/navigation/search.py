@@ -30,7 +30,7 @@ class Search:
         self.stem = stem
         self.path: Floats | None = None
         self.done = False
-        self._heading, self.exact, self._body = heading, exact, body
+        self._heading, self._exact, self._body = heading, exact, body
         self._corner = np.append((stem[-1, :2] + goals[0, :2] - SIDE * CELL) / 2, 0.0)
         start = stem[-1] - self._corner
         self._obstacles = obstacles[:, :3] - self._corner
@@ -62,7 +62,7 @@ class Search:
             self._chains,
             self._buckets,
             self._heading,
-            self.exact,
+            self._exact,
             self._least_room,
             self._body,
             _PER_CYCLE,

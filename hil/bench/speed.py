@@ -16,6 +16,7 @@ import numpy as np
 from placecell.daemon import protocol
 from placecell.daemon.cli.output import Json, print_json, print_table, progress
 from placecell.daemon.events import TICK, CoreEvent, Effect, SaveJob
+from placecell.daemon.navigation.terrain import Terrain
 from placecell.daemon.shell.history import History
 from placecell.daemon.shell.network.walls import WallPictures
 from placecell.daemon.shell.storage import Storage
@@ -26,9 +27,9 @@ from placecell.hil.commands.options import FloorName, Seed
 from placecell.hil.trial import Lesson, Trial
 from placecell.hil.world.floor import Floor
 from placecell.hil.world.plans import load_floor
+from placecell.hil.world.shapes import POWERBOT
 from placecell.maps.building import Building
 from placecell.maps.placing import build_places
-from placecell.maps.routes import Router
 from placecell.maps.track import Track
 
 SCALES = (1.0, 0.55, 0.65, 0.75, 0.85, 1.15, 1.3, 1.45, 1.6, 1.75)
@@ -97,9 +98,12 @@ def _on_the_rig(floor: Floor, seed: int, lesson: Lesson) -> dict[str, float]:
         return effects
 
     def route() -> None:
-        router = Router(building.track, np.ones(len(building.track)))
-        router.distance(building.stations[0].track_id, building.stations[-1])
+        terrain = Terrain(building, POWERBOT, rig.settings.driving.max_speed)
+        terrain.take_roads(roads)
+        terrain.route(0.0, building.stations[0].track_id, building.stations[-1])
 
+    roadworks = Terrain(building, POWERBOT, rig.settings.driving.max_speed).roadworks()
+    roads = roadworks()
     began = rig.now
     with patch.object(rig.robot, "step", timed_step):
         list(trial.run(DELIVERIES))
@@ -108,7 +112,8 @@ def _on_the_rig(floor: Floor, seed: int, lesson: Lesson) -> dict[str, float]:
         "ms_a_cycle_driving": sum(costs) * TICK / (rig.now - began),
         "ms_a_step_p99.9": float(np.percentile(costs, 99.9)),
         "ms_longest_step": max(costs),
-        "ms_route_from_nothing": _best(route),
+        "ms_first_route": _best(route, 10),
+        "ms_roads_on_the_worker": _best(roadworks),
         "ms_status": _best(lambda: msgspec.json.encode(rig.ask(protocol.Status())), 100),
         "ms_snapshot": _best(lambda: msgspec.json.encode(rig.ask(protocol.Snapshot())), 10),
         "ms_first_picture": _best(

@@ -152,6 +152,43 @@ def test_it_backs_out_of_a_passage_that_is_too_narrow_to_turn_in():
 
 
 @pytest.mark.trial
+def test_it_backs_in_to_a_station_that_faces_out_of_a_long_passage():
+    floor = carve("bay", [(0.2, 0.2, 5.0, 3.4), (5.2, 1.35, 6.0, 1.05)])
+    stops = [Stop("home", Pose(1.2, 1.87, 0.0)), Stop("mouth", Pose(3.8, 1.87, math.pi))]
+    trial = Trial(floor, 1, EMPTY, stations=stops).teach()
+    rig, body = trial.rig, trial.world.body
+    assert trial.deliver("mouth").precise
+    rig.ask(protocol.TeachStart())
+    for _ in range(210):
+        rig.drive(-0.3, 2 * (1.87 - body.pose.y) + 1.5 * math.sin(body.pose.theta))
+        rig.cycle()
+    rig.wait(2.0)
+    rig.ask(protocol.StationAdd(name="bay"))
+    rig.ask(protocol.TeachFinish())
+    trial.stations["bay"] = body.pose
+    assert body.pose.x > 9.5
+    assert all(trial.deliver(station).precise for station in ("home", "bay")) and not body.contacts
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_hand_cannot_drive_it_into_a_wall_with_lasers_that_are_not_calibrated(seed):
+    floor, random = carve("cell", [(0.2, 0.2, 3.0, 1.8)]), np.random.default_rng(seed)
+    trial = Trial(floor, seed, EMPTY, stations=[Stop("a", Pose(1.0, 1.15)), Stop("b", Pose(2.4, 1.15))])
+    rig = trial.rig
+    for laser, told in zip(rig.hardware.lasers.values(), rig.settings.lasers, strict=True):
+        way, twist = random.uniform(0, math.tau), math.radians(random.choice((-4, 4)))
+        rig.hardware.eye_of(laser).mount = told.pose.compose(
+            Pose(0.03 * math.cos(way), 0.03 * math.sin(way), twist)
+        )
+    rig.wait_until(rig.devices_work, 20.0)
+    for wish in [(0.3, 0.1), (0, 0.8), (0, -0.8), (-0.3, 0.3), (0, 0.8), (0, -0.8), (0.3, -0.3), (0, 0.8)]:
+        for _ in range(70):
+            rig.drive(*wish)
+            rig.cycle()
+    assert trial.world.body.metres > 1 and not trial.world.body.contacts
+
+
+@pytest.mark.trial
 def test_it_takes_the_other_way_round_a_shut_door():
     doors = [(3.2, y, 0.2, 0.9) for y in (1.0, 7.4)]
     floor = carve("loop", [(0.2, 0.2, 3.0, 9.0), (3.4, 0.2, 3.0, 9.0), *doors])

@@ -89,6 +89,10 @@ def test_the_tail_may_not_swing_into_a_wall():
     assert granted(Twist(0.2, 0.0), aside=0.39)[0] == Twist(0.2, 0.0)
 
 
+def test_a_hand_is_not_trapped_by_its_wider_margins():
+    assert granted(Twist(0.2, 0.0), aside=0.39, by_hand=True)[0] == Twist(0.2, 0.0)
+
+
 def test_a_hand_is_held_to_its_own_cap_and_nonsense_to_nothing():
     assert granted(Twist(2.0, 0.5), by_hand=True)[0] == pytest.approx((0.4, 0.1))
     assert granted(Twist(math.nan, 0.0))[0] == STILL

@@ -46,10 +46,10 @@ def test_a_route_is_the_short_way_as_places_and_an_even_line():
 
 
 def test_zones_send_it_the_long_way_or_leave_no_way():
-    assert terrain().router.distance(0, LAB) == pytest.approx(8)
-    assert terrain(across("slow", 0, speed=0.05)).router.distance(0, LAB) == pytest.approx(16, abs=0.4)
-    assert terrain(across("keep_out", 0)).router.distance(0, LAB) == pytest.approx(16, abs=0.4)
-    assert terrain(across("keep_out", 0), across("keep_out", 4)).router.distance(0, LAB) is None
+    assert terrain().roads.router.distance(0, LAB) == pytest.approx(8)
+    assert terrain(across("slow", 0, speed=0.05)).roads.router.distance(0, LAB) == pytest.approx(16, abs=0.4)
+    assert terrain(across("keep_out", 0)).roads.router.distance(0, LAB) == pytest.approx(16, abs=0.4)
+    assert terrain(across("keep_out", 0), across("keep_out", 4)).roads.router.distance(0, LAB) is None
 
 
 def test_closures_are_avoided_until_they_expire():
@@ -76,9 +76,13 @@ def test_teaching_warns_of_cut_off_narrow_and_bare_stretches():
     building = loop()
     assert teaching_warnings(building, OUTLINE) == teaching_warnings(Building(), OUTLINE) == []
     building.track.clearance[12:14] = 0.38
+    assert teaching_warnings(building, OUTLINE) == [], "No scan bears that out."
     track = replace(building.track, links=np.delete(building.track.links, [84, 90], axis=0))
     bare = Sample(CORRIDOR, np.zeros(8))
-    archive = tuple(bare if 48 <= at < 80 else sample for at, sample in enumerate(building.archive))
+    archive = [bare if 48 <= at < 80 else sample for at, sample in enumerate(building.archive)]
+    for at in range(10, 16):
+        frame = [(x - at / 4, side * 0.385, 0, -side) for x in (3.0, 3.25) for side in (-1, 1)]
+        archive[at] = Sample(np.vstack([CORNER, frame]), np.zeros(8))
     cut_off, narrow, featureless = teaching_warnings(replace(building, track=track, archive=archive), OUTLINE)
     assert "place 10" in cut_off and "not connected" in cut_off
     assert "only 0.76 m wide in place 1, at (3.0, 0.0), 5 m from lab" in narrow
