@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import dijkstra
 
 from placecell.drivers.types import Floats, Ints, Pose, wrap
@@ -22,8 +23,9 @@ DIRECTIONS = np.arange(8) * math.tau / 8
 VIGILANCE = 0.75
 BEAM = math.radians(4)
 NO_ECHO = 5.6
-COMPASS_ERRORS = np.radians(np.arange(-84, 85, 3))
-"""Indoors a compass is often tens of degrees out, so the ranges are tried at each of these corrections."""
+HEADINGS = np.radians(np.arange(0, 360, 3))
+MOST_CORRECTION = math.radians(84)
+"""Indoors a compass is often tens of degrees out, so the ranges are tried at every heading this near."""
 METRES_PER_RADIAN = 0.5
 """What a correction counts for, against the ranges' total mismatch."""
 SAME_WALL = 1.0
@@ -60,21 +62,24 @@ class ThesisMap:
     """Without anchors."""
     signatures: Floats
     positions: Floats
-    north: float
-    """Where the compass's north lay in the map's frame, on average."""
+    norths: Floats
+    """Where the compass's north lay in the map's frame, at each place."""
 
-    def recognise(self, points: Floats, heading: float) -> tuple[int, Pose]:
-        """The place with the nearest signature, and roughly where in it the robot stands."""
-        thetas = heading + self.north + COMPASS_ERRORS
-        ranges = ranges_towards(points, DIRECTIONS - thetas[:, None])
+    def recognise(self, points: Floats, expected: ArrayLike) -> tuple[int, Pose]:
+        """The place with the nearest signature, and roughly where in it the robot stands.
+
+        `expected` is its likely heading in the map's frame: one, or one for each place.
+        """
+        ranges = ranges_towards(points, DIRECTIONS - HEADINGS[:, None])
         mismatch = np.abs(self.signatures[:, None] - ranges).sum(axis=2)
-        best = (mismatch + METRES_PER_RADIAN * np.abs(COMPASS_ERRORS)).argmin()
-        place, correction = divmod(int(best), len(thetas))
+        corrections = np.abs(wrap(HEADINGS - np.reshape(expected, (-1, 1))))
+        mismatch += np.where(corrections < MOST_CORRECTION, METRES_PER_RADIAN * corrections, np.inf)
+        place, heading = divmod(int(mismatch.argmin()), len(HEADINGS))
         # The robot is off the place's centre towards whichever walls look nearer than they did from there.
-        nearer = np.clip(self.signatures[place] - ranges[correction], -SAME_WALL, SAME_WALL)
+        nearer = np.clip(self.signatures[place] - ranges[heading], -SAME_WALL, SAME_WALL)
         offset = 2 * np.mean(nearer * [np.cos(DIRECTIONS), np.sin(DIRECTIONS)], axis=1)
         x, y = (self.positions[place] + offset).tolist()
-        return place, Pose(x, y, thetas.item(correction))
+        return place, Pose(x, y, HEADINGS.item(heading))
 
     def way(self, start: int, goal: int, setbacks: Floats) -> list[int]:
         """The shortest chain of places, with `setbacks` metres added to each edge. Empty if there is none."""
@@ -119,5 +124,5 @@ def thesis_map(building: Building, tolerance: Tolerance) -> ThesisMap:
         Places(of_track, attention, ids[medoids], edges_between(of_track, track.links)),
         ranges[medoids],
         track.poses[ids[medoids], :2],
-        math.atan2(np.sin(norths).sum(), np.cos(norths).sum()),
+        np.arctan2(np.bincount(labels, np.sin(norths)), np.bincount(labels, np.cos(norths))),
     )

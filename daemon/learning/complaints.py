@@ -28,7 +28,9 @@ FADING = (0.06, 0.14)
 coarser a few at a time, and a new complaint points at one of them."""
 FADING_SLOPE = (1 / 8, 0.6 / 8)
 """It goes from one end to the other in about 8 m, along either axis of a building."""
-FORGIVENESS = 0.01
+STRIKE = 0.1
+"""A complaint is pinned on a spot if it leaves the ground round it this suspect."""
+FORGIVENESS = 0.02
 """The share of its strikes that a spot loses with each pass."""
 
 
@@ -61,7 +63,7 @@ class Complaints:
         limits[spots] = np.maximum(beliefs, PRIOR)
         if complaint:
             pinned = np.bincount(spots, (beliefs * exceeded).sum(axis=1), len(limits))
-            strikes[spots] += np.minimum((pinned[self._near[spots]] * self._within[spots]).sum(axis=1), 1)
+            strikes[spots] += (pinned[self._near[spots]] * self._within[spots]).sum(axis=1) > STRIKE
 
     def fade(self, limits: Floats, strikes: Floats, ids: Ints) -> None:
         """Needs end, and the only way to find out is to doubt them."""

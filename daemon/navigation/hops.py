@@ -43,16 +43,18 @@ class HopDrive:
         self._setbacks = np.zeros(0)
         self._phase: Literal["look", "turn", "drive", "back"] = "look"
         self._target = Pose()
+        self._map_less_wheels: float | None = None
+        """Between their headings. Near steel a compass can be a right angle out, so it serves only at first."""
         self._hops = self._most_hops = 0
         self._stood = 0.0
         self._away = -1.0
         """Forwards or backwards: away from whatever stops it turning."""
 
     def replan(self) -> None:
-        self._map, self._phase = None, "look"
+        self._map, self._phase, self._map_less_wheels = None, "look", None
 
     def hold(self, scene: Scene, terrain: Terrain) -> None:
-        self._phase = "look"
+        self.replan()
         self._note(scene, terrain, 1.0)
 
     def steer(self, scene: Scene, terrain: Terrain, vehicle: Vehicle, on_open_ground: Steering) -> Twist:
@@ -100,7 +102,12 @@ class HopDrive:
             self._map = thesis_map(building, self._tolerance)
             self._setbacks = np.zeros(len(self._map.places.edges))
         places, positions = self._map.places, self._map.positions
-        place, guess = self._map.recognise(scene.sweep.points, heading)
+        wheels = scene.sweep.odometry.theta
+        expected = (
+            heading + self._map.norths if self._map_less_wheels is None else wheels + self._map_less_wheels
+        )
+        place, guess = self._map.recognise(scene.sweep.points, expected)
+        self._map_less_wheels = guess.theta - wheels
         way = self._map.way(place, places.of_track.item(self._station.track_id), self._setbacks)
         self._most_hops = self._most_hops or len(way) + _SPARE_HOPS
         strayed = building.track.pose(building.track.nearest(here.x, here.y)).distance_to(here) > _OFF_TRACK

@@ -112,11 +112,33 @@ def test_clean_deliveries_coarsen_the_map_and_then_leave_it_alone():
 
 def test_a_need_that_only_ratings_reveal_is_met_and_later_forgotten():
     site = Site().deliver(20)
-    assert site.through_stretch(50, need=True)[20:].mean() <= 0.2
+    assert site.through_stretch(50, need=True)[15:].mean() <= 0.06
     assert np.median(site.attention) >= 2
     assert any("made finer after poor ratings" in note for note in site.notes)
-    site.through_stretch(60, need=False)
+    site.through_stretch(80, need=False)
     assert site.attention[STRETCH].min() >= 2
+
+
+def test_a_lasting_need_is_put_to_the_test_seldom_even_across_restarts():
+    site, spills = Site().deliver(20), []
+    for _ in range(15):
+        spills += site.through_stretch(10, need=True).tolist()
+        site.learner = Learner(site.settings, CAP, site.learner.dump())
+    assert np.mean(spills[30:]) <= 0.05
+
+
+def test_ratings_also_slow_another_pass_over_the_same_ground():
+    site = Site()
+    site.building = ring(2 * POSES)
+    site.deliver(20).through_stretch(15, need=True)
+    assert site.attention[STRETCH + POSES].max() <= 0.5
+    assert np.median(site.attention[POSES:]) == 2
+
+
+def test_a_job_to_where_it_already_stands_is_no_delivery():
+    site = Site()
+    site.report(Trip("stop 0", True, miss=0.01, passages=[Passage(0, 0.03, 1.0)]))
+    assert not site.learner.outcomes and not site.notes
 
 
 def test_a_few_wrong_ratings_change_nothing():

@@ -5,6 +5,8 @@ import pytest
 
 from placecell.daemon import protocol
 from placecell.daemon.learning.policies import Lesson
+from placecell.drivers.types import STILL
+from placecell.hil.bench.arms import Site
 from placecell.hil.bench.room import room
 from placecell.hil.bench.training import fit_table
 from placecell.maps.clustering.qtable import Action
@@ -29,11 +31,37 @@ def test_deliveries_change_the_map_and_the_owner_can_take_it_back(office):
 
 
 @pytest.mark.trial
-def test_the_thesis_method_finds_the_squares_only_with_a_fine_map(capsys):
-    room(seeds=1, first_seed=1, deliveries=6, arms=["sd", "30cm"], json=True)
-    arms = json.loads(capsys.readouterr().out)["arms"]
-    assert arms["30cm"]["success_%"]["mean"] > max(60, arms["sd"]["success_%"]["mean"])
-    assert arms["30cm"]["contacts"]["mean"] == arms["sd"]["contacts"]["mean"] == 0
+def test_a_cancelled_drive_teaches_nothing(office):
+    job = office.send(office.next_station())
+    office.rig.wait(8.0)
+    assert office.world.body.twist != STILL
+    office.rig.ask(protocol.Cancel(job=job))
+    office.rig.wait(3.0)
+    assert not office.rig.robot.parts.tuning.learner.outcomes
+    assert office.rig.robot.building.version == office.lesson.building.version
+
+
+@pytest.mark.trial
+def test_in_the_thesis_room_a_learned_map_is_as_sure_as_a_fine_one_and_cheaper(capsys, tmp_path, monkeypatch):
+    def run():
+        room(
+            seeds=1,
+            first_seed=1,
+            deliveries=9,
+            scored=3,
+            arms=["sd", "30cm", "learned"],
+            keep=tmp_path,
+            json=True,
+        )
+        return {arm: runs[0] for arm, runs in json.loads(capsys.readouterr().out)["runs"].items()}
+
+    arms = run()
+    assert arms["learned"]["success_%"] == arms["30cm"]["success_%"] == 100 > arms["sd"]["success_%"]
+    assert all(arms["learned"][cost] < 0.8 * arms["30cm"][cost] for cost in ("seconds", "hops", "places"))
+    assert not any(arm["contacts"] for arm in arms.values())
+
+    monkeypatch.delattr(Site, "trial")  # What was kept is not driven again.
+    assert run() == arms
 
 
 def test_training_fills_rare_states_from_the_other_roles():
