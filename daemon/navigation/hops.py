@@ -44,7 +44,7 @@ class HopDrive:
         self._phase: Literal["look", "turn", "drive", "back"] = "look"
         self._target = Pose()
         self._map_less_wheels: float | None = None
-        """Between their headings. Near steel a compass can be a right angle out, so it serves only at first."""
+        """Between their headings. Near steel a compass is a right angle out, so it serves only at first."""
         self._hops = self._most_hops = 0
         self._stood = 0.0
         self._away = -1.0
