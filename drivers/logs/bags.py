@@ -89,7 +89,11 @@ def read_bag(path: Path) -> Iterator[Sweep]:
     except PlacecellError:
         raise
     except Exception as error:  # A damaged bag raises whatever its storage or its decompressor does.
-        raise PlacecellError(f"The bag {path} cannot be read: {error}") from error
+        cause = str(error).rstrip(".") or "it is damaged"
+        raise PlacecellError(
+            f"The bag {path} cannot be read: {cause}. If its recorder was killed, repair it with "
+            "`rosbag reindex`, `ros2 bag reindex` or `mcap recover`."
+        ) from error
 
 
 def _sweeps(reader: AnyReader, path: Path) -> Iterator[Sweep]:
@@ -137,8 +141,12 @@ def _with_beams_of(sweep: Sweep, other: Sweep) -> Sweep:
 
 
 def _messages(reader: AnyReader, connections: list[Connection]) -> Iterator[tuple[Connection, Any]]:
+    missing = sum(connection.msgcount for connection in connections)
     for connection, _, data in reader.messages(connections) if connections else ():
+        missing -= 1
         yield connection, reader.deserialize(data, connection.msgtype)
+    if missing > 0:  # Without checksums, a damaged chunk merely seems to hold fewer messages.
+        raise ValueError(f"{missing} of its messages are missing")
 
 
 def _name(frame: str) -> str:

@@ -75,7 +75,8 @@ def _robot_laser(fields: list[str], reach: float) -> tuple[Scan, Pose, Pose]:
     poses_at = count + 10 + _count(fields[count + 9])
     if len(fields) < poses_at + 13:
         raise IndexError
-    *poses, time = _numbers([*fields[poses_at : poses_at + 6], fields[-3]])
+    # The last field is checked too: were the line cut before it, another would be taken for the time.
+    *poses, time, _ = _numbers([*fields[poses_at : poses_at + 6], fields[-3], fields[-1]])
     ranges = np.array(fields[9 : count + 9], np.float64)
     return Scan(time, ranges, start, step, 0.0, min(reach, own_reach)), Pose(*poses[:3]), Pose(*poses[3:])
 

@@ -9,7 +9,7 @@ from placecell.drivers.logs.carmen import read_carmen
 from placecell.drivers.logs.recording import read_opening
 from placecell.drivers.types import Sweep
 
-_BAG_SUFFIXES = {".bag", ".db3", ".mcap"}
+_BAG_SUFFIXES = {".bag", ".active", ".db3", ".mcap"}
 
 
 def read_sweeps(path: Path, start: float = 0.0, end: float = math.inf) -> Iterator[Sweep]:

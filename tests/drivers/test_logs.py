@@ -3,6 +3,8 @@
 import bz2
 import gzip
 import math
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -51,6 +53,11 @@ def test_robotlaser_lines_give_their_own_angles(tmp_path):
     line = f"ROBOTLASER1 0 0 3.14 {math.pi / 2} 5.6 0.01 0 3 1 2 5.6 1 77 4 0 0 4 0 0 0 0 0 0 0 12.5 host 1\n"
     ((time, odometry, points),) = read(tmp_path, line + CLEAN)
     assert (time, odometry.x) == (12.5, 4) and np.allclose(points, [(1, 0), (0, 2)])
+
+
+def test_a_robotlaser_line_cut_before_its_last_field_is_dropped(tmp_path):
+    line = "ROBOTLASER1 0 0 3.14 1.57 5.6 0.01 0 3 1 2 5.6 0 4 0 0 4 0 0 0 0 0 0 0 12.5 host"
+    assert [time for time, *_ in read(tmp_path, f"{line} 1\n{line}")] == [12.5]
 
 
 def test_a_span_keeps_scans_whose_time_steps_back(tmp_path):
@@ -117,14 +124,15 @@ def write_bag(path, ros1, odometry_topic, laser_frame="laser"):
     scan = header(1.5, laser_frame), 0, 4.71, math.pi / 2, 0, 0.1, 0.1, 12, ranges, ranges[:0]
     messages.append(("/scan", make("sensor_msgs/LaserScan", *scan)))
     serialise, connections = store.serialize_ros1 if ros1 else store.serialize_cdr, {}
-    with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8) as writer:
+    storage = rosbag2.StoragePlugin["MCAP" if path.name == "mcap" else "SQLITE3"]
+    with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8, storage_plugin=storage) as writer:
         for stamp, (topic, message) in enumerate(messages):
             if topic not in connections:
                 connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)
             writer.write(connections[topic], stamp, serialise(message, message.__msgtype__))
 
 
-@pytest.mark.parametrize(("name", "odometry_topic"), [("ros1.bag", False), ("ros2", True)])
+@pytest.mark.parametrize(("name", "odometry_topic"), [("ros1.bag", False), ("ros2", True), ("mcap", False)])
 def test_a_bags_scans_are_placed_by_its_odometry_and_transforms(tmp_path, name, odometry_topic):
     write_bag(tmp_path / name, name.endswith(".bag"), odometry_topic)
     (sweep,) = read_sweeps(tmp_path / name)
@@ -139,8 +147,28 @@ def test_a_laser_that_hangs_on_nothing_is_refused(tmp_path):
         list(read_sweeps(tmp_path / "a.bag"))
 
 
-def test_a_real_ros_2_bag(shared):
+def test_a_real_ros_2_bag_reads_alike_in_every_container(shared, tmp_path):
     folder = shared / "data/logs/turtlebot4-ros2"
-    for path in folder, folder / "metadata.yaml", next(folder.glob("*.db3")):
-        sweeps = list(read_sweeps(path))
-        assert len(sweeps) == 357 and len(sweeps[0].kinds) == 720
+    for name, storage in ("mcap", "mcap"), ("ros1.bag", "sqlite3"):
+        options = (
+            f"--src-typestore ros2_humble --include-topic /scan /odom /tf /tf_static --dst-storage {storage}"
+        )
+        command = [sys.executable, "-m", "rosbags.convert", "--src", folder, "--dst", tmp_path / name]
+        subprocess.run([*command, *options.split()], check=True)
+    mcap, expected = tmp_path / "mcap/mcap.mcap", list(read_sweeps(folder))
+    assert len(expected) == 357 and len(expected[0].kinds) == 720
+    for path in (
+        folder / "metadata.yaml",
+        next(folder.glob("*.db3")),
+        mcap.parent,
+        mcap,
+        tmp_path / "ros1.bag",
+    ):
+        for sweep, original in zip(read_sweeps(path), expected, strict=True):
+            assert sweep.odometry == original.odometry and np.array_equal(sweep.points, original.points)
+
+    whole = mcap.read_bytes()
+    for damaged in whole[:1_500_000], whole[:700_000] + bytes(500) + whole[700_500:]:
+        mcap.write_bytes(damaged)
+        with pytest.raises(PlacecellError, match=r"cannot be read.*mcap recover"):
+            list(read_sweeps(mcap))
