@@ -2,21 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from placecell.daemon.rules.induction import GoalsLoop, Induction
 from placecell.daemon.rules.tree import Goal
+from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import Floats
+from placecell.maps.clustering.conventions import InputError, as_rows
 
 MOST_SENSORS = 64
 MOST_VALUES = 100_000_000
 """Experiences times coordinates, of which there are as many as sensors squared."""
 
 
-class NoSolution(Exception):
+class NoSolution(PlacecellError):
     """No rule leads to the goal."""
 
 
@@ -37,31 +40,46 @@ class NestedClustering:
     ) -> None:
         self.goal_sensor, self.goal_value, self.periods = goal_sensor, goal_value, periods
         self.sensors, self.actuators = sensors, actuators
-        self.tree_: Goal | None = None
-        """None when there is no solution."""
-        self.experiences_: tuple[Floats, Floats, Floats] | None = None
+        self.experiences_: tuple[Floats, ...] = ()
         self.sensor_names_: list[str] = []
         self.actuator_names_: list[str] = []
-        self._obstacle = "it has had no experiences"
+
+    @property
+    def tree_(self) -> Goal | None:
+        """None when there is no solution."""
+        return self._solution if isinstance(self._solution, Goal) else None
 
     def fit(self, before: ArrayLike, actions: ArrayLike, after: ArrayLike) -> Self:
         """Learn from these experiences alone. A row is the sensors, an action, and the sensors after."""
-        tables = _experiences(before, actions, after)
-        self.sensor_names_ = _names(self.sensors, before, tables[0], "sensor")
-        self.actuator_names_ = _names(self.actuators, actions, tables[1], "actuator")
-        return self._learn(*tables)
+        self.experiences_ = ()
+        vars(self).pop("_solution", None)
+        _ = self.partial_fit(before, actions, after).tree_
+        return self
 
     def partial_fit(self, before: ArrayLike, actions: ArrayLike, after: ArrayLike) -> Self:
-        """Add one experience or several to those so far, and learn from them all."""
-        if self.experiences_ is None:
-            return self.fit(before, actions, after)
-        pairs = list(zip(self.experiences_, _experiences(before, actions, after), strict=True))
-        if any(old.shape[1] != new.shape[1] for old, new in pairs):
-            raise ValueError(
-                f"Earlier experiences had {len(self.sensor_names_)} sensors and "
-                f"{len(self.actuator_names_)} actuators, and so must these."
+        """Add one experience or several. It learns from them all when the rules are next needed."""
+        if not self.experiences_:
+            tables = _experiences(before, actions, after)
+            self.sensor_names_ = _names(self.sensors, before, tables[0], "sensor")
+            self.actuator_names_ = _names(self.actuators, actions, tables[1], "actuator")
+            self._goal()
+        sensors, actuators = self.sensor_names_, self.actuator_names_
+        tables = _experiences(*map(_by_name, (before, actions, after), (sensors, actuators, sensors)))
+        if (tables[0].shape[1], tables[1].shape[1]) != (len(sensors), len(actuators)):
+            raise InputError(
+                f"Earlier experiences had {len(sensors)} sensors and {len(actuators)} actuators, "
+                "and so must these."
             )
-        return self._learn(*map(np.concatenate, pairs))
+        earlier = self.experiences_ or [table[:0] for table in tables]
+        rows = len(earlier[0]) + len(tables[0])
+        if len(sensors) > MOST_SENSORS or rows * len(sensors) ** 2 > MOST_VALUES:
+            raise InputError(
+                f"{rows} experiences of {len(sensors)} sensors are too many: the limits are "
+                f"{MOST_SENSORS} sensors and {MOST_VALUES:,} for experiences times sensors squared."
+            )
+        self.experiences_ = tuple(map(np.concatenate, zip(earlier, tables, strict=True)))
+        vars(self).pop("_solution", None)
+        return self
 
     def act(self, sensors: ArrayLike, together: bool = False) -> Floats:
         """The action for one reading of the sensors. Raises `NoSolution` if no rule was found.
@@ -69,45 +87,42 @@ class NestedClustering:
         One rule sets one actuator. With `together`, goals and sub-goals are pursued at once and in
         proportion, which suits a body with inertia.
         """
-        if self.tree_ is None:
+        if (tree := self.tree_) is None:
             raise NoSolution(str(self))
-        reading = np.asarray(sensors, dtype=np.float64).ravel().tolist()
+        reading = np.asarray(_by_name(sensors, self.sensor_names_), np.float64).ravel().tolist()
         if len(reading) != len(self.sensor_names_) or not all(map(math.isfinite, reading)):
-            raise ValueError(f"act needs {len(self.sensor_names_)} finite readings, one for each sensor.")
+            raise InputError(f"act needs {len(self.sensor_names_)} finite readings, one for each sensor.")
         action = [0.0] * len(self.actuator_names_)
         if together:
-            self.tree_.blend(reading, action)
+            tree.blend(reading, action)
         else:
-            rule = self.tree_.decide(reading)
+            rule = tree.decide(reading)
             action[rule.actuator] = rule.command
         return np.array(action)
 
     def __str__(self) -> str:
         if self.tree_ is None:
-            return f"no solution: {self._obstacle}"
+            return f"no solution: {self._solution}"
         return "\n".join(self.tree_.lines(self.sensor_names_, self.actuator_names_))
 
-    def _learn(self, before: Floats, actions: Floats, after: Floats) -> Self:
-        rows, sensors = before.shape
-        if sensors > MOST_SENSORS or rows * sensors**2 > MOST_VALUES:
-            raise ValueError(
-                f"{rows} experiences of {sensors} sensors are too many: the limits are "
-                f"{MOST_SENSORS} sensors and {MOST_VALUES:,} for experiences times sensors squared."
-            )
-        periods = {self._column(sensor): period for sensor, period in (self.periods or {}).items()}
-        if not all(0 < period < math.inf for period in periods.values()) or not math.isfinite(
-            self.goal_value
-        ):
-            raise ValueError("Periods must be positive and finite, and goal_value must be finite.")
-        goal_sensor = self._column(self.goal_sensor)
-        self.experiences_ = before, actions, after
+    @cached_property
+    def _solution(self) -> Goal | str:
+        """The tree, or why there is none."""
+        if not self.experiences_:
+            return "it has had no experiences"
+        (before, actions, after), (sensor, value, periods) = self.experiences_, self._goal()
         try:
-            tree = Induction(before, actions, after, periods).solve(goal_sensor, float(self.goal_value))
-            self.tree_ = tree if tree.rules else None
-            self._obstacle = f"no action has a significant effect in {rows} experiences"
+            tree = Induction(before, actions, after, periods).solve(sensor, value)
         except GoalsLoop:
-            self.tree_, self._obstacle = None, "the goals loop"
-        return self
+            return "the goals loop"
+        return tree if tree.rules else f"no action has a significant effect in {len(before)} experiences"
+
+    def _goal(self) -> tuple[int, float, dict[int, float]]:
+        """The goal's column and value, and the periods by column."""
+        periods = {self._column(sensor): period for sensor, period in (self.periods or {}).items()}
+        if not (all(0 < period < math.inf for period in periods.values()) and math.isfinite(self.goal_value)):
+            raise InputError("Periods must be positive and finite, and goal_value must be finite.")
+        return self._column(self.goal_sensor), float(self.goal_value), periods
 
     def _column(self, sensor: int | str) -> int:
         names = self.sensor_names_
@@ -116,25 +131,26 @@ class NestedClustering:
                 return names.index(sensor)
         elif -len(names) <= sensor < len(names):
             return sensor % len(names)
-        raise ValueError(f"There is no sensor {sensor!r}. The sensors are: {', '.join(names)}.")
+        raise InputError(f"There is no sensor {sensor!r}. The sensors are: {', '.join(names)}.")
 
 
-def _experiences(before: ArrayLike, actions: ArrayLike, after: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    first, moves, second = (np.array(table, dtype=np.float64) for table in (before, actions, after))
-    first, second = np.atleast_2d(first, second)
-    if moves.ndim < 2:  # One experience's actuators, or one actuator's column.
-        moves = moves.reshape((1, -1) if len(first) == 1 else (-1, 1))
-    if first.shape != second.shape or first.ndim != 2 or moves.shape[:-1] != first.shape[:-1]:
-        raise ValueError(
+def _by_name(table: Any, names: list[str]) -> Any:
+    """A DataFrame, a Series or a dict that has all of `names` is read by them, whatever its order."""
+    if not hasattr(table, "keys") or not all(name in table for name in names):
+        return table
+    return np.transpose([table[name] for name in names])
+
+
+def _experiences(before: Any, actions: Any, after: Any) -> tuple[Floats, Floats, Floats]:
+    first, second = as_rows(np.atleast_2d(before), "before"), as_rows(np.atleast_2d(after), "after")
+    if np.ndim(actions) < 2:  # One experience's actuators, or one actuator's column.
+        actions = np.reshape(np.asarray(actions), (1, -1) if len(first) == 1 else (-1, 1))
+    moves = as_rows(actions, "actions")
+    if first.shape != second.shape or len(moves) != len(first):
+        raise InputError(
             "before and after need the same shape, and actions a row for each of theirs: "
             f"got {first.shape}, {moves.shape} and {second.shape}."
         )
-    for name, table in (("before", first), ("actions", moves), ("after", second)):
-        if not table.size:
-            raise ValueError(f"{name} is empty.")
-        if not np.isfinite(table).all():
-            row, column = np.argwhere(~np.isfinite(table))[0]
-            raise ValueError(f"{name} holds {table[row, column]} at row {row}, column {column}.")
     return first, moves, second
 
 
@@ -142,5 +158,5 @@ def _names(given: Sequence[str] | None, original: object, table: Floats, kind: s
     default = [f"{kind}{column}" for column in range(table.shape[1])]
     names = [str(name) for name in (getattr(original, "columns", default) if given is None else given)]
     if len(names) != len(default):
-        raise ValueError(f"There are {len(default)} {kind}s but {len(names)} names for them.")
+        raise InputError(f"There are {len(default)} {kind}s but {len(names)} names for them.")
     return names

@@ -15,7 +15,7 @@ LARGEST = 1e150
 
 
 class InputError(PlacecellError, ValueError, TypeError):
-    """Data or a parameter that cannot be clustered with."""
+    """Data or a parameter that cannot be learned from."""
 
 
 class NotFittedError(PlacecellError, ValueError, AttributeError):
@@ -54,10 +54,10 @@ class Estimator:
         return Tags(estimator_type="clusterer", target_tags=TargetTags(required=False))
 
     def _first_rows(self, X: Any) -> Floats:
-        rows = _as_rows(X)
+        rows = as_rows(X)
         self.n_features_in_ = rows.shape[1]
         vars(self).pop("feature_names_in_", None)
-        if names := _column_names(X):
+        if names := column_names(X):
             self.feature_names_in_ = np.array(names, object)
         return rows
 
@@ -65,7 +65,7 @@ class Estimator:
         name = type(self).__name__
         if not hasattr(self, "cluster_centers_"):
             raise not_fitted(f"This {name} is not fitted yet. Call fit first.")
-        rows, names, fitted = _as_rows(X), _column_names(X), list(getattr(self, "feature_names_in_", ()))
+        rows, names, fitted = as_rows(X), column_names(X), list(getattr(self, "feature_names_in_", ()))
         if names and fitted and names != fitted:
             raise InputError(f"X has the columns {names}, but {name} was fitted on {fitted}, in that order.")
         if rows.shape[1] != self.n_features_in_:
@@ -83,35 +83,36 @@ class Estimator:
             raise InputError(f"{name} must be {kind} {bounds}, not {value!r}.")
 
 
-def _column_names(X: Any) -> list[str]:
+def column_names(X: Any) -> list[str]:
     names = list(getattr(X, "columns", ()))
     return names if all(isinstance(name, str) for name in names) else []
 
 
-def _as_rows(X: Any) -> Floats:
+def as_rows(X: Any, name: str = "X") -> Floats:
+    """A table of finite numbers."""
     if hasattr(X, "toarray"):
-        raise InputError("X is sparse, and KFLANN needs dense rows. Pass X.toarray().")
+        raise InputError(f"{name} is sparse, and dense rows are needed. Pass {name}.toarray().")
     if np.ma.is_masked(X):
-        raise InputError("X has masked values. Drop or fill them first.")
+        raise InputError(f"{name} has masked values. Drop or fill them first.")
     try:
         given = np.asarray(X)
         if given.dtype.kind == "c":
             raise ValueError("Complex data not supported")
         rows: Floats = given.astype(np.float64, order="C", copy=False)
     except (ValueError, TypeError) as error:
-        raise InputError(f"X must be a table of numbers: {error}.") from error
+        raise InputError(f"{name} must be a table of numbers: {error}.") from error
     if rows.ndim != 2:
         raise InputError(
-            f"X must be 2D, rows by features, but its shape is {rows.shape}. "
-            "Reshape your data with X.reshape(-1, 1) if it has one feature."
+            f"{name} must be 2D, rows by features, but its shape is {rows.shape}. "
+            f"Reshape your data with {name}.reshape(-1, 1) if it has one feature."
         )
     if not rows.size:
         lacking = "feature(s)" if len(rows) else "sample(s)"
-        raise InputError(f"X has 0 {lacking} (shape={rows.shape}) while a minimum of 1 is required.")
+        raise InputError(f"{name} has 0 {lacking} (shape={rows.shape}) while a minimum of 1 is required.")
     if not -LARGEST < rows.min() <= rows.max() < LARGEST:
         row, column = np.argwhere(~(np.abs(rows) < LARGEST))[0]
         raise InputError(
-            f"X holds {rows[row, column]} at row {row}, column {column}. "
+            f"{name} holds {rows[row, column]} at row {row}, column {column}. "
             f"Drop or fill NaN, inf and anything beyond {LARGEST:g} first."
         )
     return rows

@@ -57,17 +57,19 @@ def test_experiences_may_come_in_pieces_or_singly():
     assert str(model) == str(task.learner().fit(*experiences))
 
 
-def test_names_come_from_data_frames():
+def test_data_frames_bring_names_and_are_read_by_them():
     task = Homing(0, noise_sensors=0)
-    before, actions, after = task.experiences(2000)
-    model = NestedClustering("D", periods={"H": math.tau, "A": math.tau})
-    model.fit(
-        pd.DataFrame(before, columns=task.sensor_names),
-        pd.DataFrame(actions, columns=task.actuator_names),
-        pd.DataFrame(after, columns=task.sensor_names),
+    tables, names = task.experiences(2000), (task.sensor_names, task.actuator_names, task.sensor_names)
+    before, actions, after = (
+        pd.DataFrame(table, columns=each) for table, each in zip(tables, names, strict=True)
     )
-    assert str(model).startswith("make D = 0\n  if ")
-    assert "rotate = " in str(model)
+    model = NestedClustering("D", periods={"H": math.tau, "A": math.tau})
+    model.fit(before[:1000], actions[:1000], after.iloc[:1000, ::-1])
+    model.partial_fit(before.iloc[1000:, ::-1], actions.iloc[1000:, ::-1], after[1000:])
+    assert str(model) == str(task.learner().fit(*tables))
+    for _, reading in before[:20].iterrows():
+        expected = model.act(reading.to_numpy()).tolist()
+        assert model.act(reading[::-1]).tolist() == model.act(dict(reading)).tolist() == expected
 
 
 def test_on_off_actuators_and_constant_sensors():
