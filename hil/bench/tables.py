@@ -3,7 +3,9 @@
 import csv
 import math
 import re
+import unicodedata
 from collections import Counter
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,15 +25,15 @@ Line = tuple[int, list[str]]
 class Table(NamedTuple):
     rows: Floats
     classes: Ints
-    left_out: list[str]
-    """What was not used, in words."""
+    remarks: list[str]
+    """What was left out or looks wrong, in words."""
 
 
 def read_table(path: Path, target: str | None = None) -> Table:
     delimiter, lines = _lines(path)
     width = Counter(len(cells) for _, cells in lines).most_common(1)[0][0]
-    while len(lines) > 1 and (len(lines[0][1]) != width or _is_title(lines[0][1], lines[1][1])):
-        del lines[0]
+    titles = (len(cells) != width or _is_title(cells, below) for (_, cells), (_, below) in pairwise(lines))
+    del lines[: sum(takewhile(bool, titles))]
     headed = _count_numbers(lines[0][1]) < max(_count_numbers(cells) for _, cells in lines[:20]) / 2
     headings = lines.pop(0)[1] if headed else [str(column + 1) for column in range(width)]
     lines = [line for line in lines if line[1] != headings]
@@ -42,11 +44,10 @@ def read_table(path: Path, target: str | None = None) -> Table:
     if len(used) < 2:
         raise PlacecellError(f"{path} needs rows with at least one feature and a class.")
     wanted = _class_column(path, headings, used, target)
-    unused = [column for column in used if column != wanted and headings[column].lower() in ID_HEADINGS]
-    unused += [
+    unused = [
         column
         for column in used
-        if column not in (wanted, *unused) and all(_number(cells[column]) is None for _, cells in lines)
+        if column != wanted and _only_names_rows(headings[column], [cells[column] for _, cells in lines])
     ]
     features = [column for column in used if column != wanted and column not in unused]
     whole = [
@@ -55,28 +56,34 @@ def read_table(path: Path, target: str | None = None) -> Table:
     if not features or not whole:
         raise PlacecellError(f"{path} has no complete rows of numeric features.")
 
-    left_out = [f"the column {headings[column]!r}, which holds text or row numbers" for column in unused]
-    if len(whole) < len(lines):
-        left_out.append(f"{len(lines) - len(whole)} of {len(lines)} rows, which have missing values")
-    columns = [_numbers(path, whole, column, headings[column], delimiter) for column in features]
-    numbering: dict[object, int] = {}
-    names = (cells[wanted] for _, cells in whole)
-    classes = [
-        numbering.setdefault(name if (n := _number(name)) is None else n, len(numbering)) for name in names
+    remarks = [
+        f"leaving out the column {headings[each]!r}, which holds text or row numbers" for each in unused
     ]
+    if len(whole) < len(lines):
+        remarks.append(
+            f"leaving out {len(lines) - len(whole)} of {len(lines)} rows, which have missing values"
+        )
+    columns = [_numbers(path, whole, column, headings[column], delimiter) for column in features]
+    names = [cells[wanted] if (value := _number(cells[wanted])) is None else value for _, cells in whole]
+    sizes = Counter(names)
+    numbering = {name: number for number, name in enumerate(sizes)}
     if not 2 <= len(numbering) <= len(whole) / 2:
         raise PlacecellError(
             f"{path}: the column {headings[wanted]!r} has {len(numbering)} different values in {len(whole)} "
             "rows, so it cannot be the class. Name the class's column with --target."
         )
-    return Table(np.array(columns).T.copy(), np.array(classes), left_out)
+    if lone := [name for name, size in sizes.items() if size == 1]:
+        remarks.append(
+            f"check the spelling of the classes with only one row: {', '.join(map(repr, lone[:5]))}"
+        )
+    return Table(np.array(columns).T.copy(), np.array([numbering[name] for name in names]), remarks)
 
 
 def _lines(path: Path) -> tuple[str, list[Line]]:
     if path.stat().st_size > MOST_BYTES:
         raise PlacecellError(f"{path} is over {MOST_BYTES // 10**6} MB. Give a sample of its rows.")
     try:
-        text = path.read_text("utf-8-sig").splitlines()
+        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig")).splitlines()
         middle = sorted(text, key=len)[len(text) * 3 // 4] if text else ""
         # Decimal commas can outnumber the semicolons between them, so the comma comes last.
         delimiter = next(
@@ -94,6 +101,14 @@ def _lines(path: Path) -> tuple[str, list[Line]]:
 
 def _is_title(cells: list[str], following: list[str]) -> bool:
     return not _count_numbers(following) or sum(map(bool, cells)) == 1 < len(cells) - 1
+
+
+def _only_names_rows(heading: str, cells: list[str]) -> bool:
+    """In a table that is sorted by class, row numbers would give the class away."""
+    counts_up = cells[0] in ("0", "1") and all(
+        cell == str(row) for row, cell in enumerate(cells, int(cells[0]))
+    )
+    return counts_up or heading.lower() in ID_HEADINGS or all(_number(cell) is None for cell in cells)
 
 
 def _count_numbers(cells: list[str]) -> int:

@@ -113,8 +113,8 @@ def _read_tables(given: tuple[Path, ...], target: str | None, folds: int) -> dic
     tables: dict[str, Table] = {}
     for path in paths:
         table = tables[str(path) if path.stem in tables else path.stem] = read_table(path, target)
-        for what in table.left_out:
-            warn(f"{path}: leaving out {what}.")
+        for remark in table.remarks:
+            warn(f"{path}: {remark}.")
         if len(table.rows) < folds:
             raise PlacecellError(
                 f"{path} has {len(table.rows)} rows, too few for {folds} folds. Lower --folds."

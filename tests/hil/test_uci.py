@@ -21,6 +21,8 @@ CLEAN = "a,b,class\n1.5,2,x\n2.5,3,x\n3.5,4,y\n4.5,5,y\n"
         CLEAN.partition("\n")[2],
         CLEAN + "?,6,y\n",
         ",Class,a,b\n0,x,1.5,2\n1,x,2.5,3\n2,y,3.5,4\n3,y,4.5,5\n",
+        "Sample,a,b,class\n1,1.5,2,x\n2,2.5,3,x\n3,3.5,4,y\n4,4.5,5,y\n",
+        CLEAN.replace("4,y", "4,\u00e9").replace("5,y", "5,e\u0301"),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
@@ -28,6 +30,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
     table = read_table(path)
     assert table.rows.tolist() == [[1.5, 2], [2.5, 3], [3.5, 4], [4.5, 5]]
     assert table.classes.tolist() == [0, 0, 1, 1]
+
+
+def test_a_misspelt_class_is_pointed_out(tmp_path):
+    (path := tmp_path / "t.csv").write_text(CLEAN + "5.5,6,y\n6.5,7,Y\n")
+    assert read_table(path).remarks == ["check the spelling of the classes with only one row: 'Y'"]
 
 
 @pytest.mark.parametrize(
