@@ -9,9 +9,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from placecell.daemon.cli.output import Json, print_json, print_table, progress
-from placecell.drivers.logs.reading import read_sweeps
-from placecell.drivers.types import Floats, Ints, Pose, Sweep
+from placecell.drivers.types import Floats, Ints, Pose
 from placecell.hil.bench.data import data_folder
+from placecell.hil.bench.options import Seed
+from placecell.hil.bench.public_logs import LOGS, PublicLog
 from placecell.hil.trial import Trial
 from placecell.hil.world.plans import load_floor
 from placecell.maps.building import Building
@@ -23,7 +24,6 @@ from placecell.maps.track import Track
 
 Figures = dict[str, float]
 
-LOGS = ("intel", "fr079", "aces")
 FLOORS = ("building_31", "stata_basement", "willow-full-0.05")
 TAUGHT_SHARE = 0.6
 INSIDE = 1.0
@@ -39,16 +39,11 @@ NO_SHIFT = Pose()
 class LoggedDrive:
     """A log whose first part has been mapped, with the pose in that map that each scan should get."""
 
-    def __init__(self, sweeps: Sequence[Sweep], reference: Floats) -> None:
-        """The `reference` has rows of scan number, time, and the laser's x, y and theta."""
-        self.sweeps, self.split = sweeps, int(TAUGHT_SHARE * len(sweeps))
-        self.building, _, mapped = map_drive(sweeps[: self.split])
-        laser_to_axle = np.append(-sweeps[0].origins[0], 0.0)
-        scans, poses = reference[:, 0].astype(np.int64), compose(reference[:, 2:], laser_to_axle)
-        odometry = np.array([sweep.odometry for sweep in sweeps])
+    def __init__(self, log: PublicLog) -> None:
+        self.sweeps, self.split = log.sweeps, int(TAUGHT_SHARE * len(log.sweeps))
+        self.building, _, mapped = map_drive(log.sweeps[: self.split])
         # Between reference poses, odometry is good enough to tell whether a claim is a metre out.
-        closest = KDTree(scans[:, None]).query(np.arange(len(sweeps))[:, None])[1]
-        truth = compose(poses[closest], relative(odometry, odometry[scans[closest]]))
+        scans, odometry, truth = log.scans, log.odometry, log.truth(log.odometry)
         taught = scans[scans < self.split]
         distances, nearest = KDTree(truth[taught, :2]).query(truth[:, :2])
         self.expected = compose(mapped[taught[nearest]], relative(truth, truth[taught[nearest]]))
@@ -179,7 +174,7 @@ def standing(trial: Trial, turns: Sequence[float] = (0.0, 2.0, 4.0)) -> Figures:
     }
 
 
-def localising(*, data: Path | None = None, seed: int = 0, json: Json = False) -> None:
+def localising(*, data: Path | None = None, seed: Seed = 0, json: Json = False) -> None:
     """Finding and tracking the robot on real logs, and standing still on the rig's floors.
 
     Parameters
@@ -190,10 +185,10 @@ def localising(*, data: Path | None = None, seed: int = 0, json: Json = False) -
         Picks the rig's stations, furniture and people.
     """
     folder = data_folder(data)
-    intel = logged_drive(folder, "intel")
+    drives = logged_drives(folder)
     tables = {
-        "logs": on_logs(folder),
-        "scale": {f"intel x {copies}": at_scale(intel, copies) for copies in (1, 10)},
+        "logs": on_logs(drives),
+        "scale": {f"intel x {copies}": at_scale(drives["intel"], copies) for copies in (1, 10)},
         "floors": {
             name: standing(Trial(load_floor(folder / "floors" / f"{name}.yaml"), seed).teach())
             for name in progress(FLOORS, "Floors", len(FLOORS))
@@ -207,18 +202,15 @@ def localising(*, data: Path | None = None, seed: int = 0, json: Json = False) -
         print()
 
 
-def logged_drive(folder: Path, name: str) -> LoggedDrive:
-    log = folder / "logs" / name
-    reference = np.loadtxt(log / f"{name}-reference.csv", delimiter=",", skiprows=1)
-    return LoggedDrive(list(read_sweeps(log / f"{name}.clf.bz2")), reference)
+def logged_drives(folder: Path) -> dict[str, LoggedDrive]:
+    return {name: LoggedDrive(PublicLog(folder, name)) for name in progress(LOGS, "Mapping", len(LOGS))}
 
 
-def on_logs(folder: Path) -> dict[str, Figures]:
+def on_logs(drives: dict[str, LoggedDrive]) -> dict[str, Figures]:
     """Each log in the map of its own first part, and in the other logs'."""
-    drives = [logged_drive(folder, name) for name in LOGS]
     return {
-        name: on_log(drive, [other.building for other in drives if other is not drive])
-        for name, drive in progress(zip(LOGS, drives, strict=True), "Localising", len(LOGS))
+        name: on_log(drive, [other.building for other in drives.values() if other is not drive])
+        for name, drive in progress(drives.items(), "Localising", len(drives))
     }
 
 

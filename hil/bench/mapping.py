@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from placecell.daemon.cli.output import Json, print_json, progress, warn
-from placecell.drivers.logs.reading import read_sweeps
-from placecell.drivers.types import Beam, Floats, Pose, Sweep
+from placecell.drivers.types import Beam, Pose, Sweep
 from placecell.hil.bench import blocks
-from placecell.hil.bench.accuracy import false_links, relation_error, step_errors, trajectory_error
+from placecell.hil.bench.accuracy import false_links, step_errors, trajectory_error
 from placecell.hil.bench.data import data_folder
-from placecell.hil.bench.localising import LOGS, Figures, on_logs, print_figures
+from placecell.hil.bench.localising import Figures, logged_drives, on_logs, print_figures
+from placecell.hil.bench.options import Seed
+from placecell.hil.bench.public_logs import LOGS, PublicLog
 from placecell.hil.world.echoes import LASER_REACH
 from placecell.maps.building import Building
 from placecell.maps.fitness import working_bytes
+from placecell.maps.graphs import pieces_of
 from placecell.maps.mapping.mapper import Mapper
 from placecell.maps.mapping.offline import map_drive
 from placecell.maps.poses import compose, relative
@@ -38,42 +38,21 @@ KILOMETRES = (0.5, 2.0, 5.0)
 BLOCKS, BLOCK_SIDE = 4, 75.0
 
 
-class Log:
-    """A public log with its relations and its reference poses."""
+def thinned(log: PublicLog) -> Figures:
+    """From every second scan. The others take the pose before them, plus odometry."""
+    poses, used = map_drive(log.sweeps[::2]).poses, np.arange(len(log.sweeps)) // 2
+    return log.errors(compose(poses[used], relative(log.odometry, log.odometry[2 * used])))
 
-    def __init__(self, folder: Path, name: str) -> None:
-        self.sweeps = list(read_sweeps(folder / "logs" / name / f"{name}.clf.bz2"))
-        self._relations = folder / "logs" / name / f"{name}.relations"
-        reference = np.loadtxt(folder / "logs" / name / f"{name}-reference.csv", delimiter=",", skiprows=1)
-        self._scans = reference[:, 0].astype(np.int64)
-        # The reference has the laser's poses. The relations, like our poses, are the base's.
-        self._reference = compose(reference[:, 2:], np.array([*-self.sweeps[0].origins[0], 0.0]))
 
-    def errors(self, poses: Floats) -> Figures:
-        times = np.array([sweep.time for sweep in self.sweeps])
-        return {
-            "relation_error_m": relation_error(poses, times, self._relations),
-            "ate_m": trajectory_error(poses[self._scans], self._reference),
-        }
-
-    def thinned(self) -> Figures:
-        """From every second scan. The others take the pose before them, plus odometry."""
-        odometry, used = np.array([sweep.odometry for sweep in self.sweeps]), np.arange(len(self.sweeps)) // 2
-        poses = map_drive(self.sweeps[::2]).poses
-        return self.errors(compose(poses[used], relative(odometry, odometry[2 * used])))
-
-    def shortened(self) -> Figures:
-        """With the ranges cut to a URG's."""
-        drive = map_drive(map(_shortened, self.sweeps))
-        closest = KDTree(self._scans[:, None]).query(np.arange(len(self.sweeps))[:, None])[1]
-        truth = compose(self._reference[closest], relative(drive.poses, drive.poses[self._scans[closest]]))
-        track = drive.building.track
-        graph = coo_array((np.ones(len(track.links)), tuple(track.links.T)), shape=(len(track), len(track)))
-        return {
-            **self.errors(drive.poses),
-            "pieces": connected_components(graph, directed=False)[0],
-            "false_links": false_links(track, truth[drive.sampled_sweeps()]),
-        }
+def short_sighted(log: PublicLog) -> Figures:
+    """With the ranges cut to a URG's."""
+    drive = map_drive(map(_shortened, log.sweeps))
+    track = drive.building.track
+    return {
+        **log.errors(drive.poses),
+        "pieces": int(pieces_of(track.links, len(track)).max()) + 1,
+        "false_links": false_links(track, log.truth(drive.poses)[drive.sampled_sweeps()]),
+    }
 
 
 def _shortened(sweep: Sweep) -> Sweep:
@@ -83,7 +62,7 @@ def _shortened(sweep: Sweep) -> Sweep:
     return replace(sweep, kinds=kinds, points=sweep.points[near], reach=LASER_REACH)
 
 
-def on_log(log: Log) -> Figures:
+def on_log(log: PublicLog) -> Figures:
     start = time.process_time()
     drive = map_drive(log.sweeps)
     seconds = time.process_time() - start
@@ -91,12 +70,12 @@ def on_log(log: Log) -> Figures:
         **log.errors(drive.poses),
         "cpu_s": seconds,
         "map_kB": working_bytes(drive.building) / 1000,
-        **{f"thinned_{name}": value for name, value in log.thinned().items()},
-        **{f"short_range_{name}": value for name, value in log.shortened().items()},
+        **{f"thinned_{name}": value for name, value in thinned(log).items()},
+        **{f"short_range_{name}": value for name, value in short_sighted(log).items()},
     }
 
 
-def peer_on_log(log: Log) -> Figures:
+def peer_on_log(log: PublicLog) -> Figures:
     from placecell.hil.bench.yag import map_with_yag
 
     figures: Figures = {}
@@ -141,7 +120,9 @@ def at_scale(kilometres: float, seed: int) -> Figures:
     }
 
 
-def mapping(*, only: Part | None = None, data: Path | None = None, seed: int = 0, json: Json = False) -> None:
+def mapping(
+    *, only: Part | None = None, data: Path | None = None, seed: Seed = 0, json: Json = False
+) -> None:
     """Mapping and localising on real logs, beside yag-slam if it is installed, and mapping at scale.
 
     Parameters
@@ -175,6 +156,6 @@ def _measure(part: Part, data: Path | None, seed: int) -> dict[str, Figures]:
         return {f"{km:g} km": at_scale(km, seed) for km in progress(KILOMETRES, "Drives", len(KILOMETRES))}
     folder = data_folder(data)
     if part == "localising":
-        return on_logs(folder)
+        return on_logs(logged_drives(folder))
     measure = on_log if part == "logs" else peer_on_log
-    return {name: measure(Log(folder, name)) for name in progress(LOGS, "Logs", len(LOGS))}
+    return {name: measure(PublicLog(folder, name)) for name in progress(LOGS, "Logs", len(LOGS))}

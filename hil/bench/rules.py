@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from placecell.daemon import protocol
 from placecell.daemon.cli.output import Json, print_json, progress, report
 from placecell.daemon.rules import NestedClustering
-from placecell.daemon.rules.induction import enhance, rank
 from placecell.daemon.rules.steering import Wiring
-from placecell.daemon.rules.tree import Goal
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import Pose
 from placecell.hil.bench.data import data_folder
+from placecell.hil.bench.eventgrams import plot_eventgrams
+from placecell.hil.bench.options import Seed
 from placecell.hil.bench.rule_tasks import Homing, Press
 from placecell.hil.runner import START_UP
 from placecell.hil.trial import Trial
@@ -29,7 +29,7 @@ WIRINGS = {"as built": Wiring(), "swapped": Wiring(order=(1, 0)), "reversed": Wi
 
 def rules(
     *,
-    seed: int = 2000,
+    seed: Seed = 2000,
     deliveries: int = 30,
     floor: str | None = None,
     plot: Path | None = None,
@@ -90,31 +90,6 @@ def practise(trial: Trial, wiring: Wiring, seconds: float = PRACTICE) -> None:
         rig.drive(0.0, 0.0)
         rig.cycle()
     trial.help()  # Back onto the taught track, as the person would drive it.
-
-
-def plot_eventgrams(seed: int, path: Path) -> None:
-    """Each experience's goodness against each coordinate, for the goal and its sub-goal."""
-    try:
-        from matplotlib.figure import Figure
-    except ImportError as error:
-        raise PlacecellError("Plots need matplotlib: install placecell's `plot` extra.") from error
-    task = Homing(seed, noise_sensors=0)
-    before, actions, after = task.experiences(3000)
-    tree = task.learner().fit(before, actions, after).tree_
-    assert tree is not None
-    goals: list[Goal] = [tree, *(c.goal for c in tree.rules[0].conditions if c.goal)]
-    names, periods = task.sensor_names, dict.fromkeys(map(task.sensor_names.index, task.angles), 2 * np.pi)
-    columns = dict(zip(task.actuator_names, actions.T, strict=True))
-    columns |= {each.name(names): each.read(before.T) for each in enhance(len(names), periods)}
-    figure = Figure(figsize=(15, 2.2 * len(goals)), layout="constrained")
-    for goal, row in zip(goals, figure.subplots(len(goals), len(columns), sharey="row"), strict=True):
-        goodness, good = rank(goal, before.T, after.T)
-        row[0].set_ylabel(f"goodness for\n{goal.coordinate.name(names)} = {goal.value:.2g}")
-        for axes, (name, values) in zip(row, columns.items(), strict=True):
-            axes.scatter(values, goodness, s=1, c=np.where(good, "crimson", "silver"))
-            axes.set_xlabel(name)
-    figure.suptitle("Eventgrams of 3,000 experiences, with the best 300 in red")
-    figure.savefig(path, dpi=80)
 
 
 def _on_paper(seeds: range) -> dict[str, object]:

@@ -5,7 +5,8 @@ import pytest
 
 from placecell.daemon.cli.localize import localize
 from placecell.daemon.cli.maps import build
-from placecell.hil.bench.localising import logged_drive, on_log, standing
+from placecell.hil.bench.localising import LoggedDrive, on_log, standing
+from placecell.hil.bench.public_logs import PublicLog
 
 
 def test_the_rig_finds_itself_standing_at_its_stations(office):
@@ -28,7 +29,7 @@ def test_localize_writes_only_the_scans_that_it_tracks(shared, tmp_path, capsys)
 
 @pytest.mark.trial
 def test_a_real_drive_is_found_and_followed_and_never_claimed_wrongly(shared):
-    aces, fr079 = (logged_drive(shared / "data", name) for name in ("aces", "fr079"))
+    aces, fr079 = (LoggedDrive(PublicLog(shared / "data", name)) for name in ("aces", "fr079"))
     figures = on_log(aces, [fr079.building])
     assert figures["claims_over_1_m_wrong"] == figures["claims_in_another_building"] == 0
     assert figures["starts_found_within_5_m"] >= 0.95

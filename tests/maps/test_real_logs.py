@@ -2,7 +2,8 @@
 
 import pytest
 
-from placecell.hil.bench.mapping import Log, at_scale, on_log
+from placecell.hil.bench.mapping import at_scale, on_log
+from placecell.hil.bench.public_logs import PublicLog
 
 pytestmark = pytest.mark.trial
 
@@ -11,7 +12,7 @@ pytestmark = pytest.mark.trial
     ("name", "relation_error", "ate"), [("intel", 0.030, 0.13), ("fr079", 0.050, 0.1), ("aces", 0.045, 0.36)]
 )
 def test_public_logs(shared, name, relation_error, ate):
-    figures = on_log(Log(shared / "data", name))
+    figures = on_log(PublicLog(shared / "data", name))
     assert figures["relation_error_m"] <= relation_error and figures["ate_m"] <= ate
     assert (
         figures["thinned_relation_error_m"] <= 1.5 * relation_error and figures["thinned_ate_m"] <= 1.5 * ate
