@@ -1,12 +1,14 @@
 """`placecell run`."""
 
+import ctypes
 import gc
 import importlib
-import os
 import sys
 
 from placecell.daemon.cli.output import Config
 from placecell.daemon.settings_file import load_settings
+
+M_MMAP_THRESHOLD, M_ARENA_MAX = -3, -8
 
 
 def run(*, config: Config = None) -> None:
@@ -19,8 +21,7 @@ def run(*, config: Config = None) -> None:
         placecell run --config robot.toml
     """
     settings = load_settings(config)
-    # Our matrices are tiny, and OpenBLAS's idle threads spin. This must be said before numpy is imported.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _keep_heap_small()
     usual = gc.get_threshold()
     gc.set_threshold(100_000)  # The imports make much that lives for ever, and little garbage.
     _import_structlog_alone()
@@ -32,6 +33,13 @@ def run(*, config: Config = None) -> None:
     gc.set_threshold(*usual)
     with logging_to_stderr():
         serve(settings)
+
+
+def _keep_heap_small() -> None:
+    """Left alone, glibc gives each thread a heap and keeps freed arrays in it: 15 MB in a real building."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_ARENA_MAX, 1)
+    libc.mallopt(M_MMAP_THRESHOLD, 128 * 1024)
 
 
 def _import_structlog_alone() -> None:
