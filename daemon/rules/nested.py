@@ -12,7 +12,7 @@ from placecell.daemon.rules.induction import GoalsLoop, Induction
 from placecell.daemon.rules.tree import Goal
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import Floats
-from placecell.maps.clustering.conventions import InputError, as_rows
+from placecell.maps.clustering.conventions import InputError, as_rows, by_name
 
 MOST_SENSORS = 64
 MOST_VALUES = 100_000_000
@@ -51,6 +51,8 @@ class NestedClustering:
 
     def fit(self, before: ArrayLike, actions: ArrayLike, after: ArrayLike) -> Self:
         """Learn from these experiences alone. A row is the sensors, an action, and the sensors after."""
+        if np.ndim(before) == 1:  # One sensor's column, since one experience would teach nothing.
+            before, after = np.transpose([before]), np.transpose([after])
         self.experiences_ = ()
         vars(self).pop("_solution", None)
         _ = self.partial_fit(before, actions, after).tree_
@@ -64,7 +66,7 @@ class NestedClustering:
             self.actuator_names_ = _names(self.actuators, actions, tables[1], "actuator")
             self._goal()
         sensors, actuators = self.sensor_names_, self.actuator_names_
-        tables = _experiences(*map(_by_name, (before, actions, after), (sensors, actuators, sensors)))
+        tables = _experiences(*map(by_name, (before, actions, after), (sensors, actuators, sensors)))
         if (tables[0].shape[1], tables[1].shape[1]) != (len(sensors), len(actuators)):
             raise InputError(
                 f"Earlier experiences had {len(sensors)} sensors and {len(actuators)} actuators, "
@@ -89,7 +91,7 @@ class NestedClustering:
         """
         if (tree := self.tree_) is None:
             raise NoSolution(str(self))
-        reading = np.asarray(_by_name(sensors, self.sensor_names_), np.float64).ravel().tolist()
+        reading = np.asarray(by_name(sensors, self.sensor_names_), np.float64).ravel().tolist()
         if len(reading) != len(self.sensor_names_) or not all(map(math.isfinite, reading)):
             raise InputError(f"act needs {len(self.sensor_names_)} finite readings, one for each sensor.")
         action = [0.0] * len(self.actuator_names_)
@@ -119,6 +121,8 @@ class NestedClustering:
 
     def _goal(self) -> tuple[int, float, dict[int, float]]:
         """The goal's column and value, and the periods by column."""
+        if not isinstance(self.periods or {}, Mapping):
+            raise InputError("periods must map sensors to their periods, as {0: 360} does.")
         periods = {self._column(sensor): period for sensor, period in (self.periods or {}).items()}
         if not (all(0 < period < math.inf for period in periods.values()) and math.isfinite(self.goal_value)):
             raise InputError("Periods must be positive and finite, and goal_value must be finite.")
@@ -132,13 +136,6 @@ class NestedClustering:
         elif -len(names) <= sensor < len(names):
             return sensor % len(names)
         raise InputError(f"There is no sensor {sensor!r}. The sensors are: {', '.join(names)}.")
-
-
-def _by_name(table: Any, names: list[str]) -> Any:
-    """A DataFrame, a Series or a dict that has all of `names` is read by them, whatever its order."""
-    if not hasattr(table, "keys") or not all(name in table for name in names):
-        return table
-    return np.transpose([table[name] for name in names])
 
 
 def _experiences(before: Any, actions: Any, after: Any) -> tuple[Floats, Floats, Floats]:

@@ -27,7 +27,8 @@ def read_sweeps(path: Path, start: float = 0.0, end: float = math.inf) -> Iterat
             yield sweep
     if first is None:
         raise PlacecellError(
-            f"{path} has no laser scans. A log is a placecell recording, a CARMEN log or a ROS bag."
+            f"{path} has no laser scans. A log is a placecell recording, a ROS bag, or a CARMEN log in UTF-8 "
+            "whose name ends in .gz, .bz2 or .xz if it is compressed."
         )
     if not begun:
         raise PlacecellError(f"{path} has no scans in that span of time. It was read up to {elapsed:.1f} s.")

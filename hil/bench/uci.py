@@ -103,7 +103,10 @@ def uci(
             ["Thesis, held-out %", *PUBLISHED_METHODS], [[name, *row] for name, row in published.items()]
         )
         print()
-    print(f"{seeds} shuffles of {folds} folds, with 95% intervals over the shuffles.")
+    print(
+        f"{folds} folds"
+        + (f", with 95% intervals over {seeds} shuffles." if seeds > 1 else " of one shuffle.")
+    )
 
 
 def _read_tables(given: tuple[Path, ...], target: str | None, folds: int) -> dict[str, Table]:

@@ -53,19 +53,26 @@ class Estimator:
 
         return Tags(estimator_type="clusterer", target_tags=TargetTags(required=False))
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "cluster_centers_")
+
+    @property
+    def _feature_names(self) -> list[str]:
+        return list(getattr(self, "feature_names_in_", ()))
+
     def _first_rows(self, X: Any) -> Floats:
         rows = as_rows(X)
         self.n_features_in_ = rows.shape[1]
         vars(self).pop("feature_names_in_", None)
-        if names := column_names(X):
+        if names := _column_names(X):
             self.feature_names_in_ = np.array(names, object)
         return rows
 
     def _later_rows(self, X: Any) -> Floats:
         name = type(self).__name__
-        if not hasattr(self, "cluster_centers_"):
+        if not self.__sklearn_is_fitted__():
             raise not_fitted(f"This {name} is not fitted yet. Call fit first.")
-        rows, names, fitted = as_rows(X), column_names(X), list(getattr(self, "feature_names_in_", ()))
+        rows, names, fitted = as_rows(X), _column_names(X), self._feature_names
         if names and fitted and names != fitted:
             raise InputError(f"X has the columns {names}, but {name} was fitted on {fitted}, in that order.")
         if rows.shape[1] != self.n_features_in_:
@@ -83,7 +90,14 @@ class Estimator:
             raise InputError(f"{name} must be {kind} {bounds}, not {value!r}.")
 
 
-def column_names(X: Any) -> list[str]:
+def by_name(table: Any, names: list[str]) -> Any:
+    """A DataFrame, a Series or a dict that has all of `names` is read by them, whatever its order."""
+    if not (names and hasattr(table, "keys") and all(name in table for name in names)):
+        return table
+    return np.transpose([table[name] for name in names])
+
+
+def _column_names(X: Any) -> list[str]:
     names = list(getattr(X, "columns", ()))
     return names if all(isinstance(name, str) for name in names) else []
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from placecell.drivers.types import Floats, Ints
-from placecell.maps.clustering.conventions import Estimator, InputError, not_fitted
+from placecell.maps.clustering.conventions import Estimator, InputError, by_name, not_fitted
 from placecell.maps.clustering.kflann import EPOCHS, NO_ROWS, Clusterer, Clustering
 from placecell.maps.clustering.search import Search, class_counts, class_errors
 
@@ -83,7 +83,7 @@ class _Prototypes(Estimator):
 
     def _given_tolerance(self) -> Floats:
         try:
-            tolerance = np.full(self.n_features_in_, self.tolerance, np.float64)
+            tolerance = np.full(self.n_features_in_, by_name(self.tolerance, self._feature_names), np.float64)
         except (TypeError, ValueError):
             tolerance = np.zeros(1)
         if not (tolerance > 0).all():
@@ -146,7 +146,7 @@ class KFLANN(_Prototypes):
 
     def partial_fit(self, X: ArrayLike, y: object = None) -> Self:
         """One pass over more rows. Clusters keep their numbers and centres; `labels_` is for these rows."""
-        if hasattr(self, "cluster_centers_"):
+        if self.__sklearn_is_fitted__():
             self._measure(rows := self._later_rows(X))
         else:
             rows = self._begin(X)
@@ -203,7 +203,7 @@ class RKFLANN(_Prototypes):
             raise InputError(f"policy must be one of {', '.join(get_args(Policy))}, not {self.policy!r}.")
         if reward is None and callable(y):
             y, reward = None, y
-        if reward is None and y is None:
+        if not (callable(reward) or (reward is None and y is not None)):
             raise InputError("RKFLANN needs something to learn from: give fit classes y, or reward=function.")
         rows = self._begin(X)
         names, classes = (None, None) if y is None else _encode(y, len(rows))

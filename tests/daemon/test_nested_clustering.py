@@ -78,6 +78,7 @@ def test_on_off_actuators_and_constant_sensors():
     before = np.column_stack([random.uniform(5, 15, 500), np.ones(500)])
     after = before + np.column_stack([heater + random.normal(0, 0.1, 500), np.zeros(500)])
     assert NestedClustering(0, goal_value=20).fit(before, heater, after).act([10, 1]).tolist() == [1.0]
+    assert NestedClustering(0, goal_value=20).fit(before[:, 0], heater, after[:, 0]).act(10).tolist() == [1.0]
 
 
 @pytest.mark.parametrize(

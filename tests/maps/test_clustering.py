@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from placecell.drivers.errors import PlacecellError
@@ -86,6 +87,13 @@ def test_by_default_units_and_constant_features_do_not_matter(blobs):
     assert KFLANN().fit_predict(np.ones((4, 2))).tolist() == [0] * 4
 
 
+def test_named_tolerances_go_to_their_own_columns(blobs):
+    frame = pd.DataFrame(blobs[0], columns=["x", "y"])
+    expected = KFLANN(tolerance=[0.5, 9]).fit_predict(frame).tolist()
+    for tolerance in {"y": 9, "x": 0.5}, pd.Series({"y": 9, "x": 0.5}):
+        assert KFLANN(tolerance=tolerance).fit_predict(frame).tolist() == expected
+
+
 def test_a_stream_gives_the_labels_of_one_epoch(blobs):
     rows, _ = blobs
     stream = KFLANN(tolerance=1.0)
@@ -148,7 +156,6 @@ def test_bad_input_is_named(attempt, complaint):
 @pytest.mark.trial
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_takes_them_for_its_own(blobs):
-    import pandas as pd
     from sklearn.model_selection import GridSearchCV
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler

@@ -124,6 +124,8 @@ def test_build_destroys_neither_its_log_nor_the_owners_work(log, saved, tmp_path
         with pytest.raises(error):
             build(log, output=output)
         assert output.read_bytes() == before
+    with pytest.raises(PlacecellError, match="is a map"):
+        build(log, output=tmp_path / "new.map", trajectory=saved)
     build(log, output=saved, until=1.0, force=True)
     assert not read_map(saved).stations
 
