@@ -2,14 +2,31 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from placecell.drivers.types import Floats
+
+GRAIN = 2.0**-10
+"""Surfaces are rounded to this, so that they take little room. Sixteen bits of it reach past `MAX_RANGE`."""
+
+
+class _InGrains:
+    """A field that takes and gives floats, and holds them in a quarter of the memory."""
+
+    def __get__(self, sample: "Sample", owner: type) -> Floats:
+        # Without a sample this raises AttributeError, which tells `dataclass` that there is no default.
+        surface: Floats = sample._grains * GRAIN  # type: ignore[attr-defined]
+        return surface
+
+    def __set__(self, sample: "Sample", surface: Floats) -> None:
+        vars(sample)["_grains"] = np.rint(surface / GRAIN).astype(np.int16)
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    surface: Floats
+    surface: _InGrains = _InGrains()
     """(n, 4), from `matching.surfaces`: in the track pose's frame, in beam order, less passers-by."""
-    signature: Floats
+    signature: Floats  # type: ignore[misc]
     """From `matching.signatures`, in the track pose's frame."""
     heading: float | None = None
     """The compass's hint, as in `Sweep.heading`."""

@@ -56,13 +56,14 @@ def occupancy(building: Building, cell: float = 0.05) -> Occupancy:
     while math.prod((high - low) / cell + 1) > MOST_CELLS:
         cell *= 2
     columns, rows = ((high - low) / cell + 1).astype(np.int64).tolist()
+    image = _driven_ground((track.poses[track.links, :2] - low) / cell, rows, columns, cell)
     counts = np.zeros((rows, columns, 2), np.uint16)
     for origin, scan in zip(((origins - low) / cell).tolist(), scans(), strict=True):
         paint(counts, (scan - low) / cell, *origin)
     hits, passes = counts[::-1, :, 0], counts[::-1, :, 1]
-    image = _driven_ground((track.poses[track.links, :2] - low) / cell, rows, columns, cell)
     image[passes > 0] = FREE
-    image[hits > passes // _PASSES_PER_HIT] = WALL
+    passes //= _PASSES_PER_HIT
+    image[hits > passes] = WALL
     return Occupancy(image, float(low[0]), float(low[1]), cell)
 
 

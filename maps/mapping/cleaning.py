@@ -33,19 +33,17 @@ def cleaned(
         if not new:
             continue
         witnesses = new if afresh else near.tolist()
-        surface = gathered([archive[track_id].surface for track_id in stretch.ids], poses[stretch.ids])
+        surfaces = [archive[track_id].surface for track_id in stretch.ids]
         witnesses = witnesses[:: len(witnesses) // MOST_WITNESSES + 1]
         kept = _stays(
-            surface,
+            gathered(surfaces, poses[stretch.ids]),
             [(archive[each].points, silences.get(each, _NONE)) for each in witnesses],
             poses[witnesses],
         )
-        start = 0
-        for track_id in stretch.ids:
-            sample = archive[track_id]
-            own, start = kept[start : start + len(sample.surface)], start + len(sample.surface)
-            if not own.all():
-                samples[track_id] = replace(sample, surface=sample.surface[own])
+        ends = np.cumsum([len(each) for each in surfaces])
+        for track_id, own, stays in zip(stretch.ids, surfaces, np.split(kept, ends[:-1]), strict=True):
+            if not stays.all():
+                samples[track_id] = replace(archive[track_id], surface=own[stays])
     local = LocalMap()
     for track_id in silences:
         sample, pose = samples[track_id], Pose(*poses[track_id].tolist())

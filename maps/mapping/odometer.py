@@ -26,8 +26,6 @@ SILENCE_REACH = 0.6
 """Within this share of a laser's reach, and 4 m, a beam without an echo probably met nothing."""
 LONGEST_STEP = 5.0
 """Between two scans. More than this is a counter that was reset."""
-_GRAIN = 2.0**-10
-"""Samples are rounded to this, so that they take little room on disk."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +107,7 @@ class Odometer:
     def _view(self, sweep: Sweep, scan: Floats) -> View:
         self._mounts.learn(sweep)
         nearby = self._local.add(moved(scan, *self.pose))
-        sample = Sample(np.rint(scan / _GRAIN) * _GRAIN, signature_at(nearby, self.pose), sweep.heading)
+        sample = Sample(scan, signature_at(nearby, self.pose), sweep.heading)
         evidence = self._last.fit.information if self._last.fit else np.zeros((3, 3))
         doubt, self._doubt, self._sampled = self._doubt, 0.0, self.pose
         return View(sample, self.pose, evidence, doubt, *_silence(sweep), clearance_at(nearby, *self.pose))
