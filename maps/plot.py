@@ -10,7 +10,7 @@ from matplotlib.patches import Polygon
 
 from placecell.drivers.files import replacing
 from placecell.maps.building import Building
-from placecell.maps.export import occupancy
+from placecell.maps.occupancy import occupancy
 
 _ZONE_COLOURS = {"keep_out": "tab:red", "slow": "tab:orange", "open": "tab:green"}
 _LONGER_SIDE = 11.0

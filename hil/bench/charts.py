@@ -9,7 +9,7 @@ from scipy.ndimage import uniform_filter1d
 from placecell.drivers.errors import PlacecellError
 from placecell.hil.bench.arms import Measures
 from placecell.maps.building import Building
-from placecell.maps.export import wall_cells
+from placecell.maps.occupancy import wall_cells
 
 Curves = dict[str, list[list[Measures]]]
 """For each arm and seed, each delivery's measures. A shorter run is of a fixed map."""

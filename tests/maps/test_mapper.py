@@ -10,11 +10,11 @@ from placecell.drivers.types import Beam, Pose
 from placecell.hil.bench.accuracy import false_links, trajectory_error
 from placecell.hil.bench.blocks import CORRIDOR, city, path_through, sweeps_along
 from placecell.maps.building import Building
-from placecell.maps.export import wall_cells
 from placecell.maps.graphs import pieces_of
 from placecell.maps.mapping.mapper import Mapper
 from placecell.maps.mapping.offline import map_drive
 from placecell.maps.marks import Station
+from placecell.maps.occupancy import wall_cells
 from placecell.maps.poses import apart
 
 SIDE = 12.0

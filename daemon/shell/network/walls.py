@@ -11,7 +11,7 @@ from PIL import Image
 
 from placecell.daemon.protocol import Walls, WallsReply
 from placecell.maps.building import Building
-from placecell.maps.export import occupancy
+from placecell.maps.occupancy import occupancy
 from placecell.maps.track import Track
 
 FINEST_CELL = 0.05
