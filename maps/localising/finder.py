@@ -6,7 +6,9 @@ from placecell.maps.localising.trail import Trail
 from placecell.maps.places import Places
 from placecell.maps.track import Track
 
-EFFORT_A_SWEEP = 6
+EFFORT_A_SWEEP, MOST_EFFORT = 6, 60
+EFFORT_A_METRE = 100
+"""A log may have few scans to the metre, and a search must not take metres. A lost robot drives slower."""
 KEPT_GUESSES = 4
 WEIGH_AFTER = 0.3
 SEARCH_AFTER = 1.5
@@ -42,6 +44,7 @@ class Finder:
         self._track, self._places, self._trail = track, places, trail
         self._hint = hint and hint.compose(trail.pose.inverse())
         self._reckoned, self._lost_from = reckoned, trail.metres
+        self._metres = trail.metres
         self._search: Search | None = None
         self._searched_at, self._wait = 0.0, AGAIN_AFTER_SECONDS[0]
         self._searched_from: Pose | None = None
@@ -56,7 +59,8 @@ class Finder:
 
     def advance(self, now: float) -> Pose | None:
         """Do one sweep's share of the work. Returns the robot's pose once it is sure."""
-        search = self._search
+        search, driven, self._metres = self._search, self._trail.metres - self._metres, self._trail.metres
+        effort = min(max(EFFORT_A_SWEEP, round(EFFORT_A_METRE * driven)), MOST_EFFORT)
         if search is None or search.done:
             whole = self._is_time_to_search(now)
             if not (whole or (search and self._guesses and self._motion_since(search.origin) > WEIGH_AFTER)):
@@ -65,9 +69,9 @@ class Finder:
                 self._searched_at, self._searched_from = now, self._trail.pose
             earlier = [guess.frame for guess in self._guesses] + ([self._hint] if self._hint else [])
             search = self._search = Search(self._track, self._places, self._trail, earlier, whole)
-            search.advance(EFFORT_A_SWEEP // 2)
+            search.advance(effort - EFFORT_A_SWEEP // 2)
         else:
-            search.advance(EFFORT_A_SWEEP)
+            search.advance(effort)
         frame = self._decide(search) if search.done else None
         return frame and frame.compose(self._trail.pose)
 
@@ -101,7 +105,9 @@ class Finder:
         lead = best.evidence - (rivals[0].evidence if rivals else 0.0)
         self.reason = WEAK if lead > LEAD else RIVALS
         wariness = min(max(WARINESS * (self._metres_lost - WARY_FROM), 0.0), MOST_WARINESS)
-        if best.evidence < LIKELY + wariness or lead < LEAD / 2:
+        if not best.on_track:
+            self.reason = NO_MATCH
+        if not best.on_track or best.evidence < LIKELY + wariness or lead < LEAD / 2:
             return None
         still_leads = likely_from and search.agree(best.frame, before[0].frame)
         self._likely_from = likely_from if likely_from and still_leads else search.origin

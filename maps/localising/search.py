@@ -16,6 +16,7 @@ from placecell.maps.matching import correlation
 from placecell.maps.matching.signatures import look_up, signature
 from placecell.maps.matching.surfaces import ROUGH, merged
 from placecell.maps.places import SIGNATURE_UNIT, Places
+from placecell.maps.poses import apart
 from placecell.maps.track import Track
 
 WINDOW = 3.0
@@ -29,6 +30,8 @@ THOROUGH_WINDOWS = 4
 MOST_HEADINGS = 5
 MOST_VOTERS = 100
 OFF_TRACK = 2.5
+TWIN_WINDOWS, WORTH_A_TWIN = 8, 0.55
+"""A guess this good may be the twin of ground nearby that teaching only saw, as across an atrium."""
 _FACINGS = 120
 _HARMONICS = np.arange(_FACINGS // 2 + 1)
 _SMOOTHING = np.exp(-((_HARMONICS / 25) ** 2)) * (_HARMONICS > 0)
@@ -38,6 +41,8 @@ class Guess(NamedTuple):
     frame: Pose
     """Where the trail's own frame lies on the map."""
     evidence: float
+    on_track: bool
+    """Otherwise the map knows too little of the spot, and the guess is only a rival."""
 
 
 class Search:
@@ -61,13 +66,14 @@ class Search:
         self._positions = np.ascontiguousarray(track.poses[:, :2].T)
         self._windows_left = MOST_WINDOWS if whole and len(self._panorama) >= FEW_POINTS else 0
         self._best_vote = 0.0
+        self._twin_windows: list[Pose] | None = None
         self._candidates: list[tuple[Pose, Surroundings | None]] = [
             (frame.compose(self.origin), None) for frame in earlier
         ]
 
     @property
     def done(self) -> bool:
-        return not (self._windows_left or self._candidates)
+        return not (self._windows_left or self._candidates) and self._twin_windows == []
 
     def advance(self, effort: int) -> None:
         """Do some work. A unit of effort takes about a millisecond."""
@@ -79,21 +85,41 @@ class Search:
                 return
             if self._candidates:
                 self._weigh(*self._candidates.pop())
-            else:
-                self._vote(thorough)
+            elif self._twin_windows:
+                self._vote(self._twin_windows.pop(), thorough=False, on_track=False)
+            elif not self._windows_left:
+                self._twin_windows = self._beside_the_track()
+            elif centre := self._next_window():
+                self._vote(centre, thorough, on_track=True)
 
     def agree(self, first: Pose, second: Pose, metres: float = 0.5) -> bool:
         """Whether two frames put the robot in the same spot."""
         first, second = first.compose(self.origin), second.compose(self.origin)
         return first.distance_to(second) < metres and abs(wrap(first.theta - second.theta)) < metres / 2
 
-    def _vote(self, thorough: bool) -> None:
+    def _next_window(self) -> Pose | None:
         track_id = int(self._order.argmin())
         if math.isinf(self._order[track_id]):
             self._windows_left = 0
-            return
+            return None
         self._windows_left -= 1
-        centre = self._cover(track_id)
+        return _cover(self._positions, self._order, track_id)
+
+    def _beside_the_track(self) -> list[Pose]:
+        """Squares on the ground in front of the walls round the best guess, where the robot never drove."""
+        best = max(self.guesses, key=lambda guess: guess.evidence, default=None)
+        if best is None or best.evidence < WORTH_A_TWIN:
+            return []
+        pose = best.frame.compose(self.origin)
+        walls = Surroundings(self._track, self._places, pose).target.surface
+        ground = (walls[:, :2] + walls[:, 2:])[np.hypot(walls[:, 2], walls[:, 3]) > (1 + ROUGH) / 2]
+        ground = ground[apart(ground, self._track.poses[self._track.nearest_each(ground)]) > OFF_TRACK].T
+        order, centres = np.hypot(ground[0] - pose.x, ground[1] - pose.y), list[Pose]()
+        while len(centres) < TWIN_WINDOWS and np.isfinite(order).any():
+            centres.append(_cover(ground, order, int(order.argmin())))
+        return centres
+
+    def _vote(self, centre: Pose, thorough: bool, on_track: bool) -> None:
         around = Surroundings(self._track, self._places, centre, most_places=16)
         surface, peaks = around.target.surface, []
         for heading in [0.0] if thorough else _headings(self._facings, _facings_of(surface)):
@@ -102,24 +128,33 @@ class Search:
                 surface, self._voters, (*centre[:2], heading), WINDOW, turn, count
             ).tolist()
         for x, y, theta, vote in sorted(peaks, key=lambda peak: -peak[3])[:3]:
-            if vote > max(0.45, 0.75 * self._best_vote) and around.nearest(Pose(x, y))[1] < OFF_TRACK:
+            if vote > max(0.45, 0.75 * self._best_vote) and on_track == _is_on_track(Pose(x, y), around):
                 self._best_vote = max(self._best_vote, vote)
                 self._candidates.append((Pose(x, y, theta), around))
-
-    def _cover(self, track_id: int) -> Pose:
-        """Strike off, and give the centre of, a square that holds this pose and leans to those still left."""
-        half, spot = WINDOW - MARGIN, self._positions[:, track_id, None]
-        near = np.flatnonzero(np.abs(self._positions - spot).max(axis=0) < 2 * half)
-        near = near[np.isfinite(self._order[near])]
-        lean = np.clip((self._positions[:, near] - spot).mean(axis=1, keepdims=True), 0.1 - half, half - 0.1)
-        self._order[near[np.abs(self._positions[:, near] - spot - lean).max(axis=0) < half]] = np.inf
-        return Pose(*(spot + lean).ravel().tolist())
 
     def _weigh(self, pose: Pose, around: Surroundings | None) -> None:
         around = around or Surroundings(self._track, self._places, pose)
         match = around.target.align(self._panorama, pose, 0.2, 0.05)
         evidence = evidence_for(match, self._panorama, self._keys, around)
-        self.guesses.append(Guess(match.pose.compose(self.origin.inverse()), evidence))
+        frame = match.pose.compose(self.origin.inverse())
+        self.guesses.append(Guess(frame, evidence, _is_on_track(match.pose, around)))
+
+
+def _is_on_track(pose: Pose, around: Surroundings) -> bool:
+    return around.nearest(pose)[1] < OFF_TRACK
+
+
+def _cover(positions: Floats, order: Floats, chosen: int) -> Pose:
+    """The centre of a square that holds one of the (2, n) positions and leans to those still left.
+
+    Those that it covers are struck off: their `order` becomes infinite.
+    """
+    half, spot = WINDOW - MARGIN, positions[:, chosen, None]
+    near = np.flatnonzero(np.abs(positions - spot).max(axis=0) < 2 * half)
+    near = near[np.isfinite(order[near])]
+    lean = np.clip((positions[:, near] - spot).mean(axis=1, keepdims=True), 0.1 - half, half - 0.1)
+    order[near[np.abs(positions[:, near] - spot - lean).max(axis=0) < half]] = np.inf
+    return Pose(*(spot + lean).ravel().tolist())
 
 
 def _facings_of(surface: Floats) -> NDArray[np.complex128]:

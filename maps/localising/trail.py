@@ -46,6 +46,7 @@ class Trail:
         self._keys: list[Key] = []
         self._target = Target(self.view)
         self._overlap = 0.0
+        self._stalled_at: Pose | None = None
         self._last = Key(self.pose, self.view)
         """The latest view but for those of a spell of blindness."""
 
@@ -104,6 +105,13 @@ class Trail:
             other = self._target.align(view, backwards, slack, turn_slack)
             if other.overlap > match.overlap + 0.03 + 4 / len(view) and _real_grip(other, view) > 2:
                 match, guess = other, backwards
+        if self._stalled_at and distance + turn and match.overlap < usual - 0.06:
+            # Wheels whose reports stalled catch up at once, with the whole way since.
+            caught_up = self._stalled_at.compose(wheels)
+            other = self._target.align(view, caught_up, slack, turn_slack)
+            if other.overlap > match.overlap + 0.05:
+                match, guess = other, caught_up
+        self._stalled_at = None if distance + turn else self._stalled_at or before
         if match.overlap < min(usual - 0.25, 0.6):
             for other in self._target.search(view, guess, 0.4 + distance, 0.5 + turn, 1):
                 if other.overlap > match.overlap + 0.15:

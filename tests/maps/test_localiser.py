@@ -12,6 +12,8 @@ from placecell.maps.docking import StationMatcher
 from placecell.maps.fitness import unlocalised, working_bytes
 from placecell.maps.localiser import Localiser
 from placecell.maps.localising.anchors import BUDGET
+from placecell.maps.localising.judging import view_of
+from placecell.maps.localising.trail import Trail
 from placecell.maps.marks import Station
 from placecell.maps.matching.signatures import SECTOR, look_up, signature
 from placecell.maps.matching.surfaces import surface_of
@@ -249,6 +251,30 @@ def test_off_the_maps_edge_it_is_not_fooled_by_a_look_alike():
     robot = Robot(walls)
     results = robot.drive(tracking(taught(walls, (-1, 3)), robot), 30)
     assert never_wrong(results) and results[-1][0].state != "tracking"
+
+
+def test_ground_that_teaching_only_saw_is_not_taken_for_its_taught_twin():
+    hall = box(-4, -0.8, 8, 5.2) + box(-2.5, 1.2, 0.8, 0.5) + box(1.7, 1.9, 0.8, 0.5)
+    building = taught(hall, (-3, 3))
+    across_the_hall = Robot(hall, Pose(1, 3.6, math.pi))
+    assert "tracking" not in states(across_the_hall.stand(Localiser(building), 40))
+
+
+def test_a_log_with_few_scans_to_the_metre_is_searched_in_as_few_metres(building):
+    robot, localiser, fixes = Robot(WALLS, Pose(-1.2)), Localiser(building), []
+    for _ in range(3):
+        robot.pose, robot.odometry = robot.pose.compose(Pose(0.35)), robot.odometry.compose(Pose(0.35))
+        fixes += robot.stand(localiser, 1)
+    assert fixes[-1].state == "tracking"
+
+
+def test_wheels_whose_reports_stall_and_catch_up_do_not_break_the_trail():
+    robot, trail, links = Robot(WALLS, Pose(-1.5)), Trail(), []
+    for told in (0.0, 0.15, 0.0, 0.0, 0.0, 0.0, 0.75, 0.15):
+        links.append(trail.add(view_of(robot.sweep().points, REACH), Pose(told)).link)
+        robot.pose = robot.pose.compose(Pose(0.15))
+    assert links[1:] == ["scans"] * 7
+    assert trail.pose.distance_to(Pose(1.05)) < 0.05
 
 
 def test_covered_lasers_stop_it_only_while_they_are_covered(building):
