@@ -7,7 +7,7 @@ import numpy as np
 
 from placecell.drivers.types import Floats, Pose
 from placecell.maps.localising.judging import SPACING, within
-from placecell.maps.matching.matcher import Match, Target, conflict
+from placecell.maps.matching.matcher import Match, Target, conflict, same_pose
 from placecell.maps.matching.surfaces import merged
 from placecell.maps.matching.views import gathered, sightings
 
@@ -105,11 +105,12 @@ class Trail:
             other = self._target.align(view, backwards, slack, turn_slack)
             if other.overlap > match.overlap + 0.03 + 4 / len(view) and _real_grip(other, view) > 2:
                 match, guess = other, backwards
-        if self._stalled_at and distance + turn and match.overlap < usual - 0.06:
+        if self._stalled_at and distance + turn and not same_pose(self._stalled_at, before):
             # Wheels whose reports stalled catch up at once, with the whole way since.
             caught_up = self._stalled_at.compose(wheels)
             other = self._target.align(view, caught_up, slack, turn_slack)
-            if other.overlap > match.overlap + 0.05:
+            nearer = other.pose.distance_to(caught_up) < match.pose.distance_to(guess)
+            if other.overlap > match.overlap + (-0.02 if nearer else 0.05):
                 match, guess = other, caught_up
         self._stalled_at = None if distance + turn else self._stalled_at or before
         if match.overlap < min(usual - 0.25, 0.6):
