@@ -12,7 +12,7 @@ from placecell.daemon.events import TICK
 from placecell.drivers.base import arcos
 from placecell.drivers.base.process import BaseProcess
 from placecell.drivers.devices import Devices
-from placecell.drivers.ports import DeviceEvent, Grant
+from placecell.drivers.ports import DeviceEvent, Grant, LeaseExpired
 from placecell.drivers.settings import BaseSettings, DeviceSettings
 from placecell.drivers.types import Twist
 
@@ -44,8 +44,11 @@ def examine_stopping(settings: BaseSettings) -> Finding:
 
 def _drive(settings: BaseSettings, turning: Event) -> None:
     devices = Devices(DeviceSettings(base=settings))
+    epoch = 1
 
     def hear(event: DeviceEvent) -> None:
+        nonlocal epoch
+        epoch += isinstance(event, LeaseExpired)  # A busy machine's lapse would latch the wheels for good.
         devices.handle(event)
 
     async def drive() -> None:
@@ -53,7 +56,7 @@ def _drive(settings: BaseSettings, turning: Event) -> None:
         await base.start()
         while (now := time.monotonic()) < deadline:  # In case the doctor itself is killed.
             if devices.base:
-                base.grant(Grant(now, CRAWL, epoch=1))
+                base.grant(Grant(now, CRAWL, epoch))
                 if devices.base.twist.speed > 0.8 * CRAWL.speed:
                     turning.set()
             await asyncio.sleep(TICK)

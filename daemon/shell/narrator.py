@@ -1,5 +1,6 @@
 """Picks what is worth a line in the log. A parked robot adds none."""
 
+from collections import deque
 from collections.abc import Sequence
 
 import structlog
@@ -9,6 +10,8 @@ from placecell.daemon.protocol import HealthMessage, JobMessage
 from placecell.daemon.shell.notify import Notifier
 
 CLOCK_JUMP = 5.0
+FLICKER_LINES, FLICKER_WINDOW = 40, 600.0
+"""A loose plug can change a device's state ten times a second for months. The card gets so many lines."""
 
 log = structlog.get_logger()
 
@@ -17,6 +20,7 @@ class Narrator:
     def __init__(self, notifier: Notifier) -> None:
         self._notifier = notifier
         self._devices: dict[str, str] = {}
+        self._device_lines: deque[float] = deque(maxlen=FLICKER_LINES)
         self._state: tuple[str, str] | None = None
         self._clock_offset: float | None = None
 
@@ -43,9 +47,12 @@ class Narrator:
 
     def _watch_health(self, health: HealthMessage) -> None:
         for device, condition in health.devices.items():
-            if condition != self._devices.get(device):
+            lines = self._device_lines
+            flickering = len(lines) == FLICKER_LINES and health.uptime - lines[0] < FLICKER_WINDOW
+            if condition != self._devices.get(device) and not flickering:
+                self._devices[device] = condition
+                lines.append(health.uptime)
                 log.info("device", name=device, state=condition)
-        self._devices = health.devices
         if (state := (health.mode, health.localisation)) != self._state:
             self._state = state
             log.info("state", mode=health.mode, localisation=health.localisation, standing=health.standing)
