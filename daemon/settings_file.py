@@ -45,7 +45,7 @@ def load_settings(path: Path | None, only: Collection[str] | None = None) -> Set
     """With `only`, the other top-level keys keep their defaults, whatever mistakes they hold."""
     if (path := find_settings(path)) is None:
         return Settings()
-    table = {key: value for key, value in _read_table(path).items() if only is None or key in only}
+    table = {key: value for key, value in read_toml(path).items() if only is None or key in only}
     complaints = list(_complaints(table, kinds.type_info(Settings), ""))
     if not complaints:
         settings = _anchored(msgspec.convert(table, Settings), path.absolute().parent)
@@ -72,22 +72,22 @@ def without_secrets(settings: Settings) -> Settings:
     return msgspec.structs.replace(settings, hook=Settings().hook)
 
 
-def _read_table(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, kind: str = "settings file") -> dict[str, Any]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(LARGEST_FILE + 1)
         if len(text) > LARGEST_FILE:
-            raise PlacecellError(f"{path} is over {LARGEST_FILE // 1024} kB, too large for a settings file.")
+            raise PlacecellError(f"{path} is over {LARGEST_FILE // 1024} kB, too large for a {kind}.")
         return tomllib.loads(text)
     except OSError as error:
-        raise PlacecellError(f"Cannot read the settings file {path}: {error.strerror}.") from error
+        raise PlacecellError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise PlacecellError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
     except ValueError as error:
         advice = NO_BREAK_ADVICE if "\N{NO-BREAK SPACE}" in text else SYNTAX_ADVICE
         raise PlacecellError(f"{path} is not valid TOML: {error}. {advice}") from error
     except RecursionError as error:
-        raise PlacecellError(f"{path} is nested too deeply to be a settings file.") from error
+        raise PlacecellError(f"{path} is nested too deeply to be a {kind}.") from error
 
 
 def _complaints(value: Any, kind: kinds.Type, key: str) -> Iterator[str]:

@@ -13,7 +13,7 @@ from placecell.daemon.protocol import Job, JobEvent
 from placecell.daemon.shell.layout import MAP_FILE, STATE_FILE, exclusive
 from placecell.drivers.errors import PlacecellError
 from placecell.maps.building import Building
-from placecell.maps.store import MapStore
+from placecell.maps.store import DamagedMap, MapStore
 
 STATE_FORMAT = 1
 KEPT_RECEIPTS = 10_000
@@ -68,9 +68,7 @@ def explained(path: Path) -> Iterator[None]:
 def _with_map_advice() -> Iterator[None]:
     try:
         yield
-    except PlacecellError as error:
-        if "damaged" not in str(error):
-            raise
+    except DamagedMap as error:
         raise PlacecellError(f"{error} Restore a backup, or move it aside and teach again.") from error
 
 
