@@ -17,6 +17,8 @@ PATIENCE = 8.0
 """Held for this long, the teacher backs off and tries again."""
 FIDGETING = 1.2
 BACKING_SECONDS = 3.0
+SHUFFLES = tuple(Twist(speed, turn_rate) for speed in (-0.12, 0.12) for turn_rate in (-0.3, 0.0, 0.3))
+SHUFFLE_SECONDS = 1.5
 LONGEST_STRUGGLE = 120.0
 COURTESY = 0.35
 """The teacher lets go when somebody stands this near the bumper."""
@@ -48,9 +50,14 @@ class Teacher:
         return taught
 
     def face(self, heading: float) -> None:
-        began = self._rig.now
+        began = moved_at = self._rig.now
         while twist := turn_towards(self._body.pose, self._body.twist, heading):
             self._hold(twist, began)
+            if self._moving():
+                moved_at = self._rig.now
+            elif self._rig.now - moved_at > PATIENCE:
+                self._shuffle(began)
+                moved_at = self._rig.now
 
     def follow(self, leg: Floats) -> None:
         rig, body, hand = self._rig, self._body, Hand(leg, self._rig.world.scene, self._random)
@@ -62,9 +69,11 @@ class Teacher:
             self._hold(tries[int((rig.now - moved_at) / FIDGETING) % len(tries)], gained_at)
             if hand.index > farthest:
                 farthest, gained_at = hand.index, rig.now
-            if abs(body.twist.speed) > 0.02 or abs(body.twist.turn_rate) > 0.05:
+            if self._moving():
                 moved_at = rig.now
             if rig.now - moved_at > PATIENCE:
+                if rig.now - gained_at > 2 * PATIENCE:  # Backing off alone has not helped.
+                    self._shuffle(gained_at)
                 for _ in range(round(BACKING_SECONDS / TICK)):
                     self._hold(hand.steer(body.pose, body.twist, backwards=True) or STILL, gained_at)
                 moved_at = rig.now
@@ -73,6 +82,20 @@ class Teacher:
                 gained_at = moved_at = rig.now
         while body.twist != STILL:
             self._hold(STILL, gained_at)
+
+    def _moving(self) -> bool:
+        return abs(self._body.twist.speed) > 0.02 or abs(self._body.twist.turn_rate) > 0.05
+
+    def _shuffle(self, gained_at: float) -> None:
+        """Edge towards more room, as judged by eye. That also lets out anyone who is hemmed in."""
+
+        def room(twist: Twist) -> float:
+            there = self._body.pose.rolled(twist.speed * SHUFFLE_SECONDS, twist.turn_rate * SHUFFLE_SECONDS)
+            return self._rig.world.scene.gap(footprint(there)) + self._random.normal(0, 0.03)
+
+        twist = max(SHUFFLES, key=room)
+        for _ in range(round(SHUFFLE_SECONDS / TICK)):
+            self._hold(twist, gained_at)
 
     def _hold(self, twist: Twist, gained_at: float) -> None:
         rig = self._rig

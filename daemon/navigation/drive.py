@@ -9,6 +9,7 @@ from placecell.daemon.navigation.scene import Scene
 from placecell.daemon.navigation.steering import Steering
 from placecell.daemon.navigation.survey import describe
 from placecell.daemon.navigation.terrain import Terrain
+from placecell.daemon.navigation.trail import Retreat
 from placecell.daemon.navigation.vehicle import Vehicle
 from placecell.daemon.navigation.zones import TRESPASSING
 from placecell.drivers.types import STILL, Pose, Twist
@@ -21,7 +22,8 @@ OFF_TRACK = 0.75
 DOCKED, ARRIVED = (0.035, math.radians(2)), (0.10, math.radians(6))
 """It tries again for the first miss, and never claims to have arrived beyond the second."""
 _DOCKING_TRIES = 3
-_STUCK = 2.5
+_STUCK, _WEDGED = 2.5, 5.0
+"""Seconds of standing before it searches for another manoeuvre, and before it backs off."""
 _NOSE = 4
 """The route's points from the axle to whatever is in its way."""
 _INCHING = 0.07
@@ -36,6 +38,7 @@ class Drive:
         self.ended = False
         self._dock = Dock(station)
         self._planner: Planner | None = None
+        self._retreat: Retreat | None = None
         self._track_id: int | None = None
         self._nearest = math.inf
         self._stalled = self._stood = self._waited = 0.0
@@ -43,7 +46,7 @@ class Drive:
 
     def replan(self) -> None:
         """The map has changed, or the robot may have been moved."""
-        self._planner, self._inching = None, False
+        self._planner, self._retreat, self._inching = None, None, False
 
     def hold(self, scene: Scene, terrain: Terrain) -> None:
         self.replan()
@@ -56,7 +59,9 @@ class Drive:
         if planner is None:
             return STILL
         self._dock.locate(scene, terrain.building.track, planner.remaining * STEP)
-        if self._inching:
+        if self._retreat:
+            wish = self._back_off(scene, planner, self._retreat)
+        elif self._inching:
             wish = self._finish(scene, planner)
         else:
             course = planner.plan(scene, self._dock.pose)
@@ -93,6 +98,12 @@ class Drive:
     def _follow(self, route: Route, scene: Scene, terrain: Terrain, vehicle: Vehicle) -> None:
         self.route, self._nearest, self._waited, self._inching = route, len(route.path), 0.0, False
         self._planner = Planner(scene, route, self._dock.station, terrain, vehicle)
+
+    def _back_off(self, scene: Scene, planner: Planner, retreat: Retreat) -> Twist:
+        if (wish := retreat.steer(scene.now, scene.pose)) is None:
+            self._retreat, self._stood = None, 0.0
+            planner.start_over(scene)
+        return wish or STILL
 
     def _finish(self, scene: Scene, planner: Planner) -> Twist:
         wish, miss = self._dock.inch(scene), self._dock.miss(scene)
@@ -132,7 +143,9 @@ class Drive:
             if self._stalled > GIVE_UP:
                 self._fail(self.waiting, blocked=True)
             return
-        if self._stood > _STUCK:
+        if self._stood > _WEDGED and planner.wedged and not (giving_way or self._retreat):
+            self._retreat = vehicle.trail.retreat(scene.now)
+        elif self._stood > _STUCK:
             planner.search_again()
         at = min((planner.blocked_at or planner.progress) + _NOSE, len(route.path) - 1)
         where = describe(terrain.building, route.track_ids.item(at))

@@ -70,7 +70,7 @@ class Guard:
         polite = share
         if len(walkers):
             polite = min(share, self._near_people(scene, walkers) / max(abs(wish.speed), 1e-9))
-        found, present = CLEAR, scene.base.odometry[:]
+        found, present, moving = CLEAR, scene.base.odometry[:], self._surroundings.moving
         for part in _SHARES:
             twist = on_arc(wish, polite * part, scene.twist, self._ramps)
             if found == PERSON or polite < share:
@@ -79,6 +79,11 @@ class Guard:
                 found := hazard(obstacles, walkers, present, scene.state, *twist, self._ramps, body)
             ) == CLEAR:
                 return twist, None
+            if (
+                len(moving)
+                and hazard(moving, NOBODY, present, scene.state, *twist, self._ramps, body) != CLEAR
+            ):
+                found = PERSON
         if found == PERSON:
             self.yielded = 1.0
             return STILL, "It is giving way to someone."

@@ -60,6 +60,7 @@ class Pilot:
             self._terrain = Terrain(self._terrain.building, chassis.outline, self._vehicle.top_speed)
         origin = sweep.odometry.compose(fix.pose.inverse())
         self._vehicle.surroundings.observe(sweep, base, sonar, self._terrain.building.track, fix, origin)
+        self._vehicle.trail.note(sweep.odometry, fix.state == "tracking")
         self._seen, self._scene = (sweep, base, fix, origin), None
 
     def distance(self, start_track_id: int, station: Station) -> float | None:

@@ -26,6 +26,7 @@ _GROWTH, _AIM, _SHORT_OF_FLAW, _LOOK_TO_TURN = 3, 10, 4, 8
 _SHUNT = 0.35
 _STAND_OFF = 0.5
 _RETRY = 1.5
+_WEDGED = 0.35
 _BOLDEST = 1.6
 """Coarse places take a narrow way faster, up to this attention."""
 _LINE_PULL = 0.04
@@ -72,6 +73,17 @@ class Planner:
         return (
             self._tip == self._last and self._flaw.index is None and not (self._search or self._search_wanted)
         )
+
+    @property
+    def wedged(self) -> bool:
+        """If the robot stands, that is not a matter of waiting at a distance."""
+        return self.blocked_at is None or self._flaw.distance < _WEDGED
+
+    def start_over(self, scene: Scene) -> None:
+        """The robot has left the band."""
+        self.band, self._tip = Band(scene.pose, self._body), min(self.progress, self._last - 1)
+        self._search, self._search_wanted = None, True
+        self._flaw, self._searching_past_flaw = Flaw(), False
 
     def search_again(self) -> None:
         self._search_wanted = True

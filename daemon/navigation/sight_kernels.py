@@ -18,6 +18,8 @@ SILENT, UNSEEN = 1e3, -1.0
 RANGE = 4.6
 _CELL, _CELLS = 0.03, 128
 _JOINED, _LEGS, _STRIDE, _FEET = 0.15, 0.42, 0.3, 0.16
+_TOES = 0.05
+"""Legs that stand too near a wall to be told from it hide this much."""
 _OWN_BODY = -0.06
 """A hit farther inside the outline is the robot's own mast or load."""
 _AFTERGLOW = 0.55
@@ -184,6 +186,9 @@ def _allow_for_feet(points: Floats, count: int, haunts: Floats, frame: Frame, wa
                 for row in range(first, last + 1):
                     points[row, 2] += _FEET
         first = last + 1
+    for row in range(count):
+        if points[row, 2] <= 0 and _haunted(points[row, 0], points[row, 1], 0.0, walkers):
+            points[row, 2] += _TOES
 
 
 @kernel(
@@ -216,7 +221,7 @@ def see(
     count = _look(origins, bearings, kinds, hits, pose, body, view, tally, points)
     _allow_for_feet(points, count, haunts, haunts_frame, walkers)
     count = _recall(points, count, before, view, old_view, pose[0], pose[1], elapsed, moving)
-    obstacles, still = np.empty((count, 4)), count - np.count_nonzero(moving)
+    obstacles, still = np.empty((count, 4)), count - int(np.count_nonzero(moving))
     next_still, next_moving = 0, still
     for row in range(count):
         for column in range(4):

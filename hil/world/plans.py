@@ -43,7 +43,7 @@ def carve(name: str, free: Iterable[Rectangle], solid: Iterable[Rectangle] = ())
 
 
 def office() -> Floor:
-    """14 x 10 m: a lobby, a corridor, and four rooms behind 0.9 m doors. One room has two, making a loop."""
+    """14 x 9 m: a lobby, a corridor, and four rooms behind 0.9 m doors. One room has two, making a loop."""
     lobby, corridor = (0.2, 0.2, 4.0, 9.0), (4.2, 3.8, 9.6, 1.8)
     rooms = [(4.35, 5.75, 4.6, 3.45), (9.1, 5.75, 4.7, 3.45), (4.35, 0.2, 3.6, 3.45), (8.1, 0.2, 5.7, 3.45)]
     doors = [(x, y, DOOR, WALL) for x, y in ((7.2, 5.6), (10.4, 5.6), (5.9, 3.65), (11.6, 3.65))]

@@ -1,0 +1,42 @@
+"""The last metre that the robot drove, and going back along it."""
+
+import math
+from collections import deque
+
+from placecell.daemon.navigation.band_kernels import SPACING, TURN
+from placecell.drivers.types import Pose, Twist
+
+_KEPT = 8
+_PACE, _SECONDS = 0.2, 6.0
+
+
+class Trail:
+    """In the odometry frame."""
+
+    def __init__(self) -> None:
+        self._poses: deque[Pose] = deque(maxlen=_KEPT)
+
+    def note(self, pose: Pose, tracking: bool) -> None:
+        if not tracking:  # It may have been carried off its trail.
+            self._poses.clear()
+        elif not self._poses or math.dist(pose, self._poses[-1]) > SPACING:
+            self._poses.append(pose)
+
+    def retreat(self, now: float) -> "Retreat":
+        return Retreat(list(self._poses), now + _SECONDS)
+
+
+class Retreat:
+    """Frees a robot that the guard holds fast, and anyone whom it has hemmed in."""
+
+    def __init__(self, poses: list[Pose], until: float) -> None:
+        self._poses, self._until = poses, until
+
+    def steer(self, now: float, pose: Pose) -> Twist | None:
+        """None once it is over."""
+        while self._poses and now < self._until:
+            ahead, _, turn = self._poses[-1].relative_to(pose)
+            if (length := math.hypot(ahead, TURN * turn)) > SPACING:
+                return Twist(_PACE * ahead / length, _PACE * turn / length)
+            self._poses.pop()
+        return None
