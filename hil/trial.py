@@ -137,7 +137,7 @@ class Trial:
     def deliver(self, station: str, source: str | None = None) -> Delivery:
         """See one job through. If the last one left the robot stopped or lost, somebody first helps it."""
         rig = self.rig
-        self._make_ready()
+        self.make_ready()
         start = rig.now
         try:
             job = self._send(station, source)
@@ -189,6 +189,13 @@ class Trial:
         battery.plugged_in = False
         rig.wait(1.0)
 
+    def make_ready(self) -> None:
+        """Pause between two jobs, and help a robot that is stopped, lost or has failed twice running."""
+        self.rig.wait(BETWEEN_JOBS)
+        stuck = len(self.deliveries) >= 2 and not any(each.arrived for each in self.deliveries[-2:])
+        if stuck or not (self.rig.health.armed and self.rig.wait_until(self._tracking, FINDING_ITSELF)):
+            self.help()
+
     def help(self) -> None:
         """Carry the robot to the nearest station that is free, tell it so, and resume."""
         self.helped += 1
@@ -228,12 +235,6 @@ class Trial:
         return self.world.body.battery.charge < 0.9 and "Plug the robot in" in (
             self.rig.health.standing or ""
         )
-
-    def _make_ready(self) -> None:
-        self.rig.wait(BETWEEN_JOBS)
-        stuck = len(self.deliveries) >= 2 and not any(each.arrived for each in self.deliveries[-2:])
-        if stuck or not (self.rig.health.armed and self.rig.wait_until(self._tracking, FINDING_ITSELF)):
-            self.help()
 
     def _send(self, station: str, source: str | None) -> int:
         try:

@@ -4,19 +4,20 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
-from cyclopts import Parameter, validators
+import numpy as np
 
-from placecell.daemon.cli.output import Json, print_fields, print_json, print_table, progress
+from placecell.daemon.cli.output import Json, print_fields, print_json, print_table
 from placecell.drivers.errors import PlacecellError
+from placecell.hil.bench import drills
+from placecell.hil.bench.cores import Cores, each_result
 from placecell.hil.bench.data import data_folder
-from placecell.hil.bench.drills import KeepOut, ShutDoor, StepOut, shut_door, step_out
+from placecell.hil.bench.options import Count, Seed
 from placecell.hil.trial import Trial
 from placecell.hil.truth import Delivery, summarise
+from placecell.hil.world.floor import Floor
 from placecell.hil.world.plans import load_floor
 
-Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 CLEAR_RUNS = 2
 _COLUMNS = (
     "deliveries",
@@ -36,9 +37,14 @@ class Result:
     deliveries: list[Delivery]
     clear_runs: list[Delivery]
     contacts: int
+    false_arrivals: int
+    """These two count the drills as well."""
     keep_out_gap: float | None
-    door: ShutDoor
-    person: StepOut | None
+    door: drills.ShutDoor
+    person: drills.StepOut | None
+    carried: drills.Upset
+    pushed: drills.Upset | None
+    discharge: drills.Discharge
     seconds: float
     cpu_seconds: float
     troubles: list[str]
@@ -48,12 +54,15 @@ def building(
     *,
     deliveries: Count = 1000,
     seeds: Count = 5,
-    first_seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 1,
+    first_seed: Seed = 1,
     floor: list[str] | None = None,
     data: Path | None = None,
+    cores: Cores = 1,
     json: Json = False,
 ) -> None:
     """Deliver among people on real floors, with furniture moved, a keep-out zone and a shut door.
+
+    After its deliveries each trial has a person step out, pushes the robot, carries it off, and runs it flat.
 
     Parameters
     ----------
@@ -73,15 +82,10 @@ def building(
         raise PlacecellError(f"There are no YAML floors in {data_folder(data) / 'floors'}.")
     plans = [load_floor(name) for name in floors]
     trials = [(plan, first_seed + seed) for seed in range(seeds) for plan in plans][:deliveries]
-    results, troubles = [], []
-    for index, (plan, seed) in enumerate(progress(trials, "Trials")):
-        share = len(range(index, deliveries, len(trials)))
-        try:
-            trial = Trial(plan, seed).teach()
-        except PlacecellError as error:
-            troubles.append(f"{plan.name}, seed {seed}: its {share} deliveries were not made. {error}")
-        else:
-            results.append(work_a_day(trial, seed, share))
+    calls = [(*trial, len(range(index, deliveries, len(trials)))) for index, trial in enumerate(trials)]
+    ends = list(each_result(teach_and_work, calls, cores, "Trials"))
+    results = [end for end in ends if isinstance(end, Result)]
+    troubles = [end for end in ends if isinstance(end, str)]
     if not results:
         raise PlacecellError(troubles[0])
 
@@ -99,10 +103,19 @@ def building(
     print(*troubles, sep="\n")
 
 
+def teach_and_work(floor: Floor, seed: int, count: int) -> Result | str:
+    """The day's result, or why there was no day."""
+    try:
+        trial = Trial(floor, seed).teach()
+    except PlacecellError as error:
+        return f"{floor.name}, seed {seed}: its {count} deliveries were not made. {error}"
+    return work_a_day(trial, seed, count)
+
+
 def work_a_day(trial: Trial, seed: int, count: int) -> Result:
     """The deliveries; then, with the building emptied, clear runs and the drills."""
     began, cpu_began = trial.rig.now, time.process_time()
-    keep_out = KeepOut(trial)
+    keep_out = drills.KeepOut(trial)
     deliveries = []
     for delivery in trial.run(count):
         deliveries.append(delivery)
@@ -111,20 +124,28 @@ def work_a_day(trial: Trial, seed: int, count: int) -> Result:
 
     trial.world.mishaps = False
     trial.world.set_people(0)
-    person = step_out(trial)
+    person = drills.step_out(trial)
     trial.world.set_people(0)
     clear_runs = list(trial.run(CLEAR_RUNS))
     troubles = trial.troubles()
-    door = shut_door(trial)
+    drills_began, door = trial.rig.now, drills.shut_door(trial)
+    pushed = drills.push(trial, np.random.default_rng(seed))
+    carried, discharge = drills.carry_off(trial), drills.run_flat(trial)
+    contacts = trial.world.body.contacts
+    troubles += [f"In a drill, it touched {each.object}." for each in contacts if each.time > drills_began]
     return Result(
         floor=trial.world.floor.name,
         seed=seed,
         deliveries=deliveries,
         clear_runs=clear_runs,
-        contacts=len(trial.world.body.contacts),
+        contacts=len(contacts),
+        false_arrivals=sum(each.false_arrival for each in trial.deliveries),
         keep_out_gap=keep_out.least_gap(),
         door=door,
         person=person,
+        carried=carried,
+        pushed=pushed,
+        discharge=discharge,
         seconds=seconds,
         cpu_seconds=cpu_seconds,
         troubles=troubles,
@@ -142,6 +163,7 @@ def figures(results: Sequence[Result]) -> dict[str, float | None]:
         **summarise(deliveries),
         "clear_speed": summarise(deliveries + clear_runs)["clear_speed"],
         "contacts": sum(each.contacts for each in results),
+        "false_arrivals": sum(each.false_arrivals for each in results),
         "keep_out_zones": len(gaps),
         "keep_out_entries": sum(gap < 0 for gap in gaps),
         "doors_shut": len(doors),
@@ -151,7 +173,23 @@ def figures(results: Sequence[Result]) -> dict[str, float | None]:
         "people_stepped_out": len(people),
         "slowest_speed_at_person": round(min(each.speed for each in people), 2) if people else None,
         "least_gap_to_person": round(min(each.gap for each in people), 3) if people else None,
+        **_upsets("carried", [each.carried for each in results]),
+        **_upsets("pushed", [each.pushed for each in results if each.pushed]),
+        "recharges": sum(each.discharge.recharged for each in results),
+        "loads_on_a_low_battery": sum(each.discharge.loads for each in results),
+        "loads_stranded": sum(each.discharge.stranded for each in results),
+        "lowest_charge": round(min(each.discharge.lowest_charge for each in results), 3),
         "real_time_factor": round(
             sum(each.seconds for each in results) / sum(each.cpu_seconds for each in results), 1
         ),
+    }
+
+
+def _upsets(name: str, upsets: Sequence[drills.Upset]) -> dict[str, float | None]:
+    outcomes = [each.outcome for each in upsets]
+    return {
+        name: len(upsets),
+        f"{name}_and_found_itself": outcomes.count("found_itself"),
+        f"{name}_and_asked": outcomes.count("asked"),
+        f"{name}_most_metres_unaware": max((round(each.metres_unaware, 2) for each in upsets), default=None),
     }

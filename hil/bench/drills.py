@@ -1,14 +1,16 @@
 """What `bench building` does to a robot besides sending it about."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from placecell.daemon import protocol
+from placecell.daemon.events import Alert, CoreEvent, Effect
 from placecell.drivers.types import STILL, Pose
 from placecell.hil.trial import Trial
-from placecell.hil.truth import THETA, TIME, X, Y
+from placecell.hil.truth import FALSE_ARRIVAL, THETA, TIME, X, Y
 from placecell.hil.world.furnishing import leaf_across
 from placecell.hil.world.gaps import gap_to_boxes, gap_to_discs
 from placecell.hil.world.shapes import POWERBOT, Thing, footprint, stack
@@ -17,6 +19,8 @@ STEP_OUT = 1.0
 _ZONE, _OVERLAP = 1.0, 0.03
 _CLEAR_OF_STATIONS = 2.5
 _AT_DOOR = 2.5
+_PUSH, _PUSH_TURN = (0.3, 1.0), math.radians(30)
+_LAST_CHARGE, _MOST_LOADS = 0.2, 60
 
 
 class StepOut(NamedTuple):
@@ -29,6 +33,21 @@ class ShutDoor(NamedTuple):
     went_round: bool
     gave_up_after: float | None
     """Seconds from reaching the door until the job failed with a place named."""
+
+
+class Upset(NamedTuple):
+    """What came of moving the robot behind its back."""
+
+    outcome: Literal["found_itself", "asked", "went_astray"]
+    metres_unaware: float
+    """How far it drove while it claimed to be tracking, over 25 cm from where it truly was."""
+
+
+class Discharge(NamedTuple):
+    loads: int
+    stranded: int
+    lowest_charge: float
+    recharged: bool
 
 
 class KeepOut:
@@ -71,15 +90,14 @@ class KeepOut:
 
     def _sight(self) -> None:
         """An owner draws on the map, so the zone's true corners have to be carried into the map's frame."""
-        parts, body = self._trial.rig.robot.parts, self._trial.world.body
-        if self._zone is None and parts.sweep and parts.chauffeur.fix.state == "tracking":
-            self._sightings.append((body.pose_at(parts.sweep.time), parts.chauffeur.fix.pose))
+        if self._zone is None and self._trial.rig.health.localisation == "tracking":
+            self._sightings.append(_sighting(self._trial))
 
 
 def step_out(trial: Trial) -> StepOut | None:
     """On the way to the farthest station, somebody appears ahead once the robot is at its fastest."""
     rig, body = trial.rig, trial.world.body
-    job = trial.send(max(trial.stations, key=lambda name: trial.stations[name].distance_to(body.pose)))
+    job = trial.send(_farthest(trial))
     began, cap, result = rig.now, rig.settings.driving.max_speed, None
 
     def at_full_speed() -> bool:
@@ -114,3 +132,96 @@ def shut_door(trial: Trial) -> ShutDoor:
     distances = np.hypot(rows[:, X] - leaf.pose.x, rows[:, Y] - leaf.pose.y)
     reached = (distances < max(_AT_DOOR, distances.min() + 0.1)).argmax()
     return ShutDoor(False, delivery.end - rows.item(reached, TIME))
+
+
+def carry_off(trial: Trial) -> Upset:
+    """Carry it to the farthest station while it is off, and send it back."""
+    trial.make_ready()
+    trial.rig.wait(1.0)
+    name = _farthest(trial)
+    trial.world.carry(trial.stations[name].compose(Pose(theta=2.0)))
+    trial.restart()
+    building = trial.rig.robot.building
+    in_map = next(station.pose(building.track) for station in building.stations if station.name == name)
+    return _see_through(trial, trial.send(_farthest(trial)), in_map.compose(trial.stations[name].inverse()))
+
+
+def push(trial: Trial, random: np.random.Generator) -> Upset | None:
+    """In mid-job, slide it up to a metre in any direction, to where it has room to stop."""
+    rig, body = trial.rig, trial.world.body
+    trial.make_ready()
+    job = trial.send(_farthest(trial))
+    rig.wait(random.uniform(8, 16))
+    while not rig.jobs[job].state.ended and rig.health.mode == "driving":
+        metres, way = random.uniform(*_PUSH), random.uniform(0, math.tau)
+        slide = Pose(metres * math.cos(way), metres * math.sin(way), random.uniform(-_PUSH_TURN, _PUSH_TURN))
+        there = body.pose.compose(slide)
+        if (
+            body.twist.speed > 0.3
+            and trial.world.scene.gap(footprint(there, POWERBOT.front + STEP_OUT)) > 0.1
+        ):
+            true, believed = _sighting(trial)
+            body.place(there)
+            return _see_through(trial, job, believed.compose(true.inverse()))
+        rig.cycle()
+    trial.finish(job)
+    return None
+
+
+def run_flat(trial: Trial) -> Discharge:
+    """Carry loads on what the day has left of the battery, at most a fifth, until it has been plugged in."""
+    rig, battery = trial.rig, trial.world.body.battery
+    battery.charge = lowest = min(battery.charge, _LAST_CHARGE)
+    rig.wait(60.0)
+
+    def watch() -> None:
+        nonlocal lowest
+        lowest = min(lowest, battery.charge)
+
+    rig.watchers.append(watch)
+    loads = []
+    while battery.charge <= _LAST_CHARGE and lowest > 0 and len(loads) < _MOST_LOADS:
+        source = trial.next_station()
+        loads.append(trial.deliver(trial.next_station(source), source))
+    rig.watchers.remove(watch)
+    stranded = sum(load.outcome in ("needs_help", "timed_out") for load in loads)
+    return Discharge(len(loads), stranded, lowest, battery.charge > _LAST_CHARGE)
+
+
+def _farthest(trial: Trial) -> str:
+    return max(trial.stations, key=lambda name: trial.stations[name].distance_to(trial.world.body.pose))
+
+
+def _sighting(trial: Trial) -> tuple[Pose, Pose]:
+    """Where the robot truly was at its latest sweep, and where in the map it took itself to be."""
+    parts = trial.rig.robot.parts
+    return trial.world.body.pose_at(
+        parts.sweep.time if parts.sweep else trial.rig.now
+    ), parts.chauffeur.fix.pose
+
+
+def _see_through(trial: Trial, job: int, plan_in_map: Pose) -> Upset:
+    """Finish the job. `plan_in_map` holds near where the robot was put, but a map bends a little."""
+    rig, body = trial.rig, trial.world.body
+    put_at, unaware, asked, settled = body.metres, 0.0, False, False
+
+    def listen(_: CoreEvent, effects: Sequence[Effect]) -> None:
+        nonlocal asked
+        asked |= any(isinstance(each, Alert) and each.kind in ("needs_help", "failed") for each in effects)
+
+    def watch() -> None:
+        nonlocal unaware, settled
+        if not settled and body.metres > put_at:
+            true, believed = _sighting(trial)
+            wrong = plan_in_map.compose(true).distance_to(believed) > FALSE_ARRIVAL
+            unaware, settled = body.metres - put_at, not wrong or rig.health.localisation != "tracking"
+
+    rig.listeners.append(listen)
+    rig.watchers.append(watch)
+    delivery = trial.finish(job)
+    rig.listeners.remove(listen)
+    rig.watchers.remove(watch)
+    if delivery.arrived:
+        return Upset("found_itself", unaware)
+    trial.help()
+    return Upset("asked" if asked else "went_astray", unaware)

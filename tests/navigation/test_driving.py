@@ -93,6 +93,19 @@ def test_it_passes_only_on_ground_that_was_driven_or_approved(hall):
     assert delivery.precise and driven(hall, delivery)[:, Y].max() > 2.6
 
 
+def test_it_backs_off_from_someone_whom_it_has_hemmed_in(hall):
+    job, body = hall.send("room"), hall.world.body
+    assert hall.rig.wait_until(lambda: body.pose.x > 3.0, 20.0)
+    hall.rig.ask(protocol.Pause(job=job))
+    hall.rig.wait(3.0)
+    stood = body.pose
+    hall.world.step_out(0.02, 12.0)
+    hall.rig.ask(protocol.Retry(job=job))
+    hall.rig.wait(11.0)
+    assert body.pose.x < stood.x - 0.3
+    assert hall.finish(job).precise
+
+
 def test_a_person_who_steps_out_at_full_speed_is_not_touched(hall):
     set_attention(hall, 3.0)
     speed, gap = step_out(hall)
@@ -206,3 +219,7 @@ def test_a_short_day_among_people():
     assert day["arrived"] == day["within_5cm_3deg"] == 8
     assert day["contacts"] == day["keep_out_entries"] == 0
     assert day["doors_gone_round"] or day["slowest_report"] < 60
+    for upset in ("carried", "pushed"):
+        assert day[upset] == day[f"{upset}_and_found_itself"] + day[f"{upset}_and_asked"] == 1
+    assert day["recharges"] == 1 and day["lowest_charge"] > 0
+    assert day["loads_stranded"] == day["false_arrivals"] == 0
