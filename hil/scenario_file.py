@@ -13,6 +13,7 @@ from msgspec import Meta
 
 from placecell.daemon import protocol
 from placecell.daemon.settings import Settings
+from placecell.daemon.settings_file import read_toml
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import Pose
 from placecell.hil.expectations import Expectations
@@ -22,7 +23,6 @@ from placecell.hil.trial import MOVED_FURNITURE
 from placecell.hil.world.tour import STATIONS
 
 FORMAT = 1
-LARGEST_FILE = 2**20
 
 
 class Send(Event, tag="send", frozen=True, rename={"source": "from"}):
@@ -113,11 +113,8 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
 
 
 def read_scenario(path: Path) -> Scenario:
+    table = read_toml(path, "scenario")
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            if len(text := file.read(LARGEST_FILE + 1)) > LARGEST_FILE:
-                raise PlacecellError("It is over 1 MB.")
-        table = tomllib.loads(text)
         if isinstance(version := table.get("version"), int) and version > FORMAT:
             raise PlacecellError("It was written by a newer placecell. Upgrade to run it.")
         scenario = msgspec.convert(table, Scenario)
