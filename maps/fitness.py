@@ -1,6 +1,4 @@
-"""What a map costs the running robot, and whether its places are good enough to drive by."""
-
-import zlib
+"""Whether a map's places are good enough to drive by."""
 
 from placecell.drivers.types import Ints, Pose
 from placecell.maps.building import Building
@@ -11,12 +9,6 @@ from placecell.maps.localising.trail import FEW_POINTS
 from placecell.maps.matching.surfaces import merged
 
 NUDGE = Pose(0.05, -0.05, 0.02)
-
-
-def working_bytes(building: Building) -> int:
-    """Every array of the track and of the places, anchors included, compressed without loss."""
-    arrays = [*vars(building.track).values(), *vars(building.places).values()]
-    return sum(len(zlib.compress(array.tobytes("F"))) for array in arrays)
 
 
 def unlocalised(building: Building, ids: Ints) -> list[int]:

@@ -39,7 +39,7 @@ def reward_of(trial: Trial) -> float:
 
 def _practise(site: Site, name: str, arm: Arm, count: int) -> tuple[Trial, list[Measures]]:
     saved = site.load(f"{name}-practice")
-    trial, rows = saved if saved and len(saved[1]) <= count else (site.trial(arm), [])
+    trial, rows = saved if saved and len(saved[1]) <= count else (site.trial(arm), list[Measures]())
     while len(rows) < count:
         start = trial.deliveries[-1].station if rows else next(iter(trial.stations))
         rows.append(_measure(trial, start, trial.next_station()))

@@ -20,11 +20,11 @@ from placecell.hil.bench.options import Seed
 from placecell.hil.bench.public_logs import LOGS, PublicLog
 from placecell.hil.world.echoes import LASER_REACH
 from placecell.maps.building import Building
-from placecell.maps.fitness import working_bytes
 from placecell.maps.graphs import pieces_of
 from placecell.maps.mapping.mapper import Mapper
 from placecell.maps.mapping.offline import map_drive
 from placecell.maps.poses import compose, relative
+from placecell.maps.store import working_bytes
 
 Part = Literal["logs", "peer", "scale", "localising"]
 TITLES = {

@@ -9,7 +9,7 @@ from placecell.drivers.types import Pose, Sweep, wrap
 from placecell.maps.archive import Sample
 from placecell.maps.building import Building
 from placecell.maps.docking import StationMatcher
-from placecell.maps.fitness import unlocalised, working_bytes
+from placecell.maps.fitness import unlocalised
 from placecell.maps.localiser import Localiser
 from placecell.maps.localising.anchors import BUDGET
 from placecell.maps.localising.judging import view_of
@@ -18,6 +18,7 @@ from placecell.maps.marks import Station
 from placecell.maps.matching.signatures import SECTOR, look_up, signature
 from placecell.maps.matching.surfaces import surface_of
 from placecell.maps.placing import build_places
+from placecell.maps.store import working_bytes
 from placecell.maps.track import Track
 
 BEARINGS = np.linspace(-math.pi, math.pi, 720, endpoint=False)
