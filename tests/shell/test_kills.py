@@ -1,129 +1,214 @@
-"""kill -9 at random moments of a recorded day, played into the real writer and storage at full speed."""
+"""kill -9 of the whole daemon, again and again on the same data, while an owner keeps it busy in real time.
 
-import asyncio
+For 500: KILLS=500, and `--timeout=0 -s`. Each daemon is forked from a process that has done the imports.
+"""
+
+import itertools
+import multiprocessing
 import os
 import random
 import shutil
 import signal
+import threading
 import time
-from contextlib import closing
-from functools import partial
+from collections import Counter
+from contextlib import closing, suppress
 
 import pytest
+from msgspec.structs import replace
 
-from placecell.daemon.events import Alert, Answer, SaveJob, SaveMap, SaveValue, Tick
+from placecell.daemon import protocol
+from placecell.daemon.cli.main import main
+from placecell.daemon.client import Client, NoAnswer, Refused
+from placecell.daemon.jobs.states import DRIVING, WAITING
 from placecell.daemon.protocol import JobState
-from placecell.daemon.robot import Robot
-from placecell.daemon.shell.storage import Receipt, Storage
-from placecell.daemon.shell.writer import Writer
-from placecell.hil.hardware import RIG_SETTINGS
+from placecell.daemon.settings import HookSettings
+from placecell.daemon.settings_file import write_settings
+from placecell.daemon.shell.history import History
+from placecell.daemon.shell.layout import RECORDINGS
+from placecell.daemon.shell.storage import Storage
+from placecell.drivers.types import STILL, Pose
+from placecell.hil.stand import Stand, free_ports, leave_at_home
 from placecell.hil.trial import CALM, Trial
 from placecell.hil.world.plans import thesis_room
+from placecell.hil.world.tour import Stop
 
-SAVES = SaveJob, SaveMap, SaveValue
-UNDER_WAY = JobState.FETCHING, JobState.DELIVERING, JobState.RETURNING
-
-
-def a_days_saves():
-    """For each step that saved anything: its saves, with a receipt if it answered a command."""
-    steps = []
-
-    def listen(event, effects):
-        if saves := [effect for effect in effects if isinstance(effect, SAVES)]:
-            answers = [effect.reply.id for effect in effects if isinstance(effect, Answer)]
-            steps.append([*saves, *(Receipt(answer, b"", b"") for answer in answers)])
-
-    trial = Trial(thesis_room(), 1, CALM, stations=3)
-    trial.rig.listeners.append(listen)
-    trial.teach()
-    for _ in range(2):
-        assert trial.deliver("lab", source="kitchen").arrived
-        assert trial.deliver("home").arrived
-    return steps
+KILLS = int(os.environ.get("KILLS", 12))
+STOPS = [Stop("home", Pose(2.0, 2.0, 0.0)), Stop("lab", Pose(3.5, 2.0, 0.0))]
+LIVES = {"teaching": 2.5, "delivering": 5.0, "learning": 0.6, "starting": 0.3}
+"""Seconds of each activity, within which the kill comes."""
+ROTA = ("teaching", "delivering", "delivering", "learning", "delivering", "starting")
+PRELOADED = ["pytest", "placecell.daemon.cli.menu", "placecell.daemon.shell.daemon"]
 
 
-def contents(building, cursor, values, receipts):
-    track = building.track.poses.tobytes()
-    return (
-        track,
-        building.version,
-        [stop.name for stop in building.stations],
-        cursor,
-        dict(values),
-        list(receipts),
-    )
+class Killed(Exception):
+    pass
 
 
-def contents_after_each(steps, empty):
-    building, cursor, values, receipts = empty, 0, {}, []
-    yield contents(building, cursor, values, receipts)
-    for step in steps:
-        for save in step:
-            match save:
-                case SaveMap():
-                    building = save.building
-                case SaveJob():
-                    cursor = save.event.cursor
-                case SaveValue():
-                    values[save.key] = save.value
-                case Receipt():
-                    receipts.append(save)
-        yield contents(building, cursor, values, receipts)
+class Owner:
+    """Notes what was acknowledged, and checks each start against it."""
 
+    def __init__(self, client, news, chance):
+        self.client, self.news, self.chance = client, news, chance
+        self.daemon = None
+        self.acknowledged = []
+        self.lets_it_move = False
+        self.tally = Counter()
+        self._numbers = itertools.count()
 
-async def save_and_acknowledge(folder, steps, start, pipe):
-    storage = Storage(folder)
-    storage.commit(save for step in steps[:start] for save in step)
-    writer = Writer(storage, print)
-    writing = asyncio.create_task(writer.run())
-    os.write(pipe, start.to_bytes(2))
-    for done, step in enumerate(steps[start:], start + 1):
-        for save in step:
-            writer.save(save)
-        writer.then(partial(os.write, pipe, done.to_bytes(2)))
-        await asyncio.sleep(0.001)
-    await writing
+    def insist(self, request):
+        while self.daemon.is_alive():
+            with suppress(NoAnswer):
+                return request()
+        raise Killed
 
+    def until(self, condition):
+        deadline = time.monotonic() + 60
+        while not condition(health := self.insist(self.client.status).health):
+            assert time.monotonic() < deadline, health
+            time.sleep(0.1)
+        return health
 
-def acknowledged_before_a_kill(folder, steps, chance):
-    start, (heard, said) = chance.randrange(len(steps)), os.pipe()
-    if not (child := os.fork()):
+    def ask(self, command):
+        command = replace(command, id=f"order {next(self._numbers)}")
         try:
-            signal.alarm(30)
-            asyncio.run(save_and_acknowledge(folder, steps, start, said))
-        finally:
-            os._exit(1)
-    os.close(said)
-    with os.fdopen(heard, "rb") as pipe:
-        acknowledged = pipe.read(2)
-        time.sleep(chance.uniform(0, 0.012))
-        os.kill(child, signal.SIGKILL)
-        assert os.waitpid(child, 0)[1] == signal.SIGKILL
-        return int.from_bytes((acknowledged + pipe.read())[-2:])
+            self.acknowledged.append((command, self.insist(lambda: self.client.ask(command))))
+        except Killed:
+            self.tally["with a command unanswered"] += 1
+            raise
+
+    def greet(self, job_under_way, calls_before):
+        self.until(lambda health: health.localisation == "tracking" and self.calls() > calls_before)
+        assert not self.until(lambda health: set(health.devices.values()) == {"ok"}).armed
+        if job_under_way:
+            assert self.insist(lambda: self.client.explain(job_under_way)).job.state is JobState.INTERRUPTED
+            self.tally["interrupting a job"] += 1
+        for command, first in self.acknowledged[-1:]:
+            again = self.insist(lambda: self.client.ask(command))  # noqa: B023
+            assert replace(again, boot=first.boot, uptime=first.uptime) == first
+        self.lets_it_move = True
+
+    def calls(self):
+        return self.news.read_text().split().count("waiting")
+
+    def teaching(self):
+        self.ask(protocol.TeachStart())
+        for _ in range(self.chance.randrange(8)):
+            self.insist(lambda: self.client.drive(0.0, 0.8))
+            time.sleep(0.1)
+        while not self._names_a_station():
+            time.sleep(0.1)
+        self.ask(protocol.TeachFinish())
+
+    def _names_a_station(self):
+        with suppress(Refused):  # It is still turning.
+            self.ask(protocol.StationAdd(f"spot {next(self._numbers)}"))
+            return True
+        return False
+
+    def delivering(self):
+        now = self.insist(self.client.snapshot)
+        job = next((job for job in now.jobs if not job.state.ended), None)
+        if job is None:
+            here, there = ("lab", "home") if now.jobs and now.jobs[-1].station == "lab" else ("home", "lab")
+            self.ask(protocol.Send(there, here))
+        elif not now.health.armed or job.state in (JobState.PAUSED, JobState.INTERRUPTED):
+            self.insist(self.client.resume)
+        elif job.state is JobState.NEEDS_HELP:
+            self.ask(protocol.Retry())
+        elif job.state in WAITING:
+            self.ask(protocol.Received() if job.carrying else protocol.Loaded())
+        time.sleep(0.2)
+
+    def learning(self):
+        if ended := [job.id for job in self.insist(self.client.jobs) if job.state.ended]:
+            self.ask(
+                protocol.Feedback(self.chance.choice(ended), self.chance.choice(["good", "far", "rough"]))
+            )
+        time.sleep(0.05)
+        self.ask(protocol.MapRollback())
+
+    def starting(self):
+        self.until(lambda _: False)
+
+
+def check_nothing_is_lost(data, copy, acknowledged):
+    """In a copy, so that the next daemon finds the files as the kill left them. Returns what they hold."""
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(data, copy, ignore=shutil.ignore_patterns(RECORDINGS))
+    with closing(Storage(copy)) as storage, closing(History(copy)) as history:
+        stored = storage.load()
+        receipts = {receipt.key.strip() for receipt in storage.receipts()}
+        events = history.answer(protocol.JobEvents(limit=10**6)).events
+    building, job_steps = stored.building, {event.job for event in events}
+    stations = {station.name for station in building.stations}
+    for command, reply in acknowledged:
+        assert command.id in receipts, command
+        match command:
+            case protocol.JobCommand():
+                assert reply.job in job_steps
+            case protocol.StationAdd():
+                assert command.name in stations
+            case protocol.TeachFinish():
+                assert len(building.track) >= reply.samples
+    new_maps = sum(
+        isinstance(command, protocol.TeachFinish | protocol.MapRollback) for command, _ in acknowledged
+    )
+    assert building.version > new_maps
+    assert [event.cursor for event in events] == list(range(1, stored.cursor + 1))
+    return stored
 
 
 @pytest.mark.trial
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_500_kills_lose_nothing_that_was_acknowledged(tmp_path):
-    steps, chance, folder = a_days_saves(), random.Random(0), tmp_path / "data"
-    with closing(Storage(folder)) as storage:
-        possible = list(contents_after_each(steps, storage.load().building))
-    interrupted = ahead = 0
-    for _ in range(500):
-        shutil.rmtree(folder)
-        acknowledged = acknowledged_before_a_kill(folder, steps, chance)
-        with closing(Storage(folder)) as storage:
-            stored = storage.load()
-            found = contents(stored.building, stored.cursor, stored.values, storage.receipts())
-        assert found in possible[acknowledged:]
-        ahead += found != possible[acknowledged]
-
-        robot = Robot(RIG_SETTINGS, stored, "again", 0.0, 0.0)
-        alerts = [effect.kind for effect in robot.step(Tick(0.1, 0.1)) if isinstance(effect, Alert)]
-        assert not robot.parts.interlock.armed and ("waiting" in alerts or not stored.building.stations)
-        for job in stored.jobs:
-            if job.state in UNDER_WAY:
-                assert robot.parts.ledger.find(job.id).state is JobState.INTERRUPTED
-                interrupted += 1
-    assert interrupted > 20, "Too few kills fell in mid-delivery."
-    assert ahead > 5, "Too few kills fell between a commit and its acknowledgement."
+def test_kills_lose_nothing_that_was_acknowledged_and_nothing_moves_unarmed(tmp_path):
+    trial, chance = Trial(thesis_room(), 1, CALM, stations=STOPS).teach(), random.Random(0)
+    config, data, news, hardware = (
+        tmp_path / "robot.toml",
+        tmp_path / "data",
+        tmp_path / "news",
+        trial.rig.hardware,
+    )
+    leave_at_home(data, trial.lesson.building)
+    news.touch()
+    nursery = multiprocessing.get_context("forkserver")
+    nursery.set_forkserver_preload(PRELOADED)
+    with Stand(hardware) as stand:
+        hook = HookSettings(("sh", "-c", 'echo "$PLACECELL_EVENT" >> "$0"', str(news)))
+        settings = replace(trial.rig.settings, data=str(data), network=free_ports(), hook=hook)
+        write_settings(config, stand.wired(settings))
+        with Client(config, timeout=0.3) as client:
+            owner, unbidden, under_way = Owner(client, news, chance), [], None
+            stand.watchers.append(
+                lambda: owner.lets_it_move or hardware.base.target == STILL or unbidden.append(hardware.now)
+            )
+            for activity in itertools.islice(itertools.cycle(ROTA), KILLS):
+                calls = owner.calls()
+                owner.daemon = nursery.Process(target=main, args=(["run", "--config", str(config)],))
+                owner.daemon.start()
+                killer = threading.Timer(chance.uniform(0, LIVES[activity]), owner.daemon.kill)
+                try:
+                    if activity != "starting":
+                        owner.greet(under_way, calls)
+                    killer.start()
+                    with suppress(Killed):
+                        while True:
+                            with suppress(Refused):  # On a loaded machine, a hand's command can expire.
+                                getattr(owner, activity)()
+                finally:
+                    owner.daemon.kill()
+                    owner.daemon.join()
+                assert owner.daemon.exitcode == -signal.SIGKILL
+                owner.tally["in motion"] += trial.world.body.twist != STILL
+                deadline = time.monotonic() + 10
+                while hardware.base.target != STILL or trial.world.body.twist != STILL:
+                    assert time.monotonic() < deadline, "The wheels never stopped."
+                    time.sleep(0.05)
+                owner.lets_it_move = False
+                hardware.world.body.battery.charge = 1.0
+                stored = check_nothing_is_lost(data, tmp_path / "copy", owner.acknowledged)
+                under_way = next((job.id for job in stored.jobs if job.state in DRIVING | WAITING), None)
+                owner.tally[activity] += 1
+                assert not unbidden and not trial.world.body.contacts
+                print(dict(owner.tally), f"{len(owner.acknowledged)} acknowledged", flush=True)
+    print(Counter(type(command).__name__ for command, _ in owner.acknowledged))
+    assert owner.acknowledged and owner.tally["interrupting a job"]
