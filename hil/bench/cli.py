@@ -11,9 +11,9 @@ BENCHMARKS = {
     "rules": "Nested clustering, alone and steering the robot.",
     "mapping": "Mapping and localising on real logs, beside the installed peers.",
     "localising": "Finding and tracking the robot, on real logs and on the rig.",
-    "interface": "The sockets under load, the pose's delay, and `placecell stop`.",
+    "interface": "The sockets under load, and the pose's delay.",
     "footprint": "What the real daemon costs: start-up, CPU and memory.",
-    "speed": "The core's costs at the usual size and at ten times it.",
+    "speed": "The core and each interface, at the usual size and at ten times it.",
 }
 
 bench = App(name="bench", help="Measure every figure in the docs, with controls and peers.")

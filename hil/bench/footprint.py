@@ -1,6 +1,7 @@
 """`placecell bench footprint`: what the real daemon costs the machine that it runs on."""
 
 import os
+import re
 import socket
 import threading
 import time
@@ -18,6 +19,7 @@ from placecell.hil.trial import Trial
 from placecell.hil.world.plans import load_floor
 
 SETTLING = 8.0
+LOG = "daemon.log"
 
 
 def footprint(
@@ -48,12 +50,14 @@ def footprint(
         parked = _share_of_core(live, seconds, lambda: None)
         driving = _share_of_core(live, seconds, lambda: _keep_busy(client, trial))
         memory = live.megabytes(peak=True)
+        steps = _step_times(live)
     figures = {
         "samples": len(trial.lesson.building.track),
         "seconds_to_ready": round(ready, 2),
         "parked_percent": round(100 * parked, 2),
         "driving_percent": round(100 * driving, 2),
         "peak_megabytes": round(memory),
+        **steps,
     }
     report(figures, json)
 
@@ -63,12 +67,21 @@ def _start(live: Live) -> tuple[Client, float]:
     with (
         socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd,
         ThreadPoolExecutor(1) as listener,
+        (live.folder / LOG).open("wb") as log,
         patch.dict(os.environ, NOTIFY_SOCKET=(address := str(live.folder / "notify"))),
     ):
         systemd.bind(address)
         systemd.settimeout(START_UP)
         ready, started = listener.submit(lambda: (systemd.recv(64), time.monotonic())), time.monotonic()
-        return live.start(), ready.result()[1] - started
+        return live.start(log), ready.result()[1] - started
+
+
+def _step_times(live: Live) -> dict[str, float]:
+    """Stop the daemon, whose last line in the log has them."""
+    live.daemon.terminate()
+    live.daemon.wait()
+    found = re.findall(r"(step_p999_ms|longest_step_ms)=([\d.]+)", (live.folder / LOG).read_text())
+    return {name: float(value) for name, value in found}
 
 
 def _subscribe(held: ExitStack, client: Client) -> None:

@@ -1,6 +1,5 @@
-"""`placecell bench speed`: the core's costs in a taught building, and again at ten times its size."""
+"""`placecell bench speed`: what the core and each interface cost, at the usual size and at ten times it."""
 
-import asyncio
 import tempfile
 import time
 import timeit
@@ -8,24 +7,20 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import patch
 
-import msgspec
 import numpy as np
 
-from placecell.daemon import protocol
 from placecell.daemon.cli.output import Json, print_json, print_table, progress
-from placecell.daemon.events import TICK, CoreEvent, Effect, SaveJob
+from placecell.daemon.events import TICK
 from placecell.daemon.navigation.terrain import Terrain
-from placecell.daemon.shell.history import History
-from placecell.daemon.shell.network.walls import WallPictures
 from placecell.daemon.shell.storage import Storage
 from placecell.drivers.laser.scip import ScipDecoder
+from placecell.hil.bench.contention import Task, beside_the_worker, collect_tasks, timed_steps
 from placecell.hil.bench.data import data_folder
 from placecell.hil.bench.localising import standing
+from placecell.hil.bench.round_trips import INTERFACES, add_past_jobs, round_trips, side_by_side
 from placecell.hil.commands.options import FloorName, Seed
-from placecell.hil.trial import Lesson, Trial
-from placecell.hil.world.floor import Floor
+from placecell.hil.trial import Trial
 from placecell.hil.world.plans import load_floor
 from placecell.hil.world.shapes import POWERBOT
 from placecell.maps.building import Building
@@ -40,9 +35,9 @@ DELIVERIES = 4
 def speed(
     *, floor: FloorName = "office", seed: Seed = 0, data: Path | None = None, json: Json = False
 ) -> None:
-    """The core's costs in CPU milliseconds, at the usual size and at ten times it; and decoding a scan.
+    """The core, and each feature through each interface, at the usual size and at ten times it.
 
-    `bench footprint` and `bench interface` time the real daemon from outside.
+    The interfaces are timed by the wall clock, so run this on an idle machine.
 
     Parameters
     ----------
@@ -51,17 +46,26 @@ def speed(
     """
     decoding = _decoding(data_folder(data).parent / "devices" / "captures" / "scip-urg04lx-md.bin")
     plan = load_floor(floor)
-    usual = Trial(plan, seed).teach().lesson
+    teaching = Trial(plan, seed)
+    mapping = collect_tasks(teaching.rig)
+    usual = teaching.teach().lesson
+    core, doors = [], []
     sizes = zip((usual, usual._replace(building=tenfold(usual.building))), PAST_JOBS, strict=True)
-    small, large = (
-        _on_the_rig(plan, seed, lesson) | _with_history(lesson.building, jobs)
-        for lesson, jobs in progress(sizes, "Timing", 2)
-    )
+    for lesson, jobs in progress(sizes, "Timing", 2):
+        trial = Trial(plan, seed).recall(lesson)
+        core.append(_on_the_rig(trial, mapping) | _with_history(lesson.building, jobs))
+        doors.append(round_trips(plan, seed, lesson.building, jobs))
     if json:
-        print_json({"usual": small, "tenfold": large, "microseconds_to_decode_a_scan": decoding})
+        sides = {
+            name: core[at] | {"ms_by_interface": doors[at]} for at, name in enumerate(("usual", "tenfold"))
+        }
+        print_json(sides | {"microseconds_to_decode_a_scan": decoding})
         return
+    small, large = core
     rows = ([name.replace("_", " "), small[name], large[name], large[name] / small[name]] for name in small)
-    print_table(["", "usual", "tenfold", "ratio"], rows)
+    print_table(["the core", "usual", "tenfold", "ratio"], rows)
+    print()
+    print_table(["ms, usual / tenfold", *INTERFACES], side_by_side(*doors))
     print()
     print_table(["decoding a 682-step scan", "µs"], decoding.items())
 
@@ -87,15 +91,9 @@ def tenfold(building: Building) -> Building:
     return replace(building, track=whole, archive=archive, places=places)
 
 
-def _on_the_rig(floor: Floor, seed: int, lesson: Lesson) -> dict[str, float]:
-    trial, building = Trial(floor, seed).recall(lesson), lesson.building
-    rig, step, costs = trial.rig, trial.rig.robot.step, list[float]()
-
-    def timed_step(event: CoreEvent) -> list[Effect]:
-        start = time.thread_time()
-        effects = step(event)
-        costs.append(1000 * (time.thread_time() - start))
-        return effects
+def _on_the_rig(trial: Trial, mapping: list[Task]) -> dict[str, float]:
+    """`mapping` is the worker's share of teaching, loops included."""
+    rig, building = trial.rig, trial.lesson.building
 
     def route() -> None:
         terrain = Terrain(building, POWERBOT, rig.settings.driving.max_speed)
@@ -103,39 +101,28 @@ def _on_the_rig(floor: Floor, seed: int, lesson: Lesson) -> dict[str, float]:
         terrain.route(0.0, building.stations[0].track_id, building.stations[-1])
 
     roadworks = Terrain(building, POWERBOT, rig.settings.driving.max_speed).roadworks()
-    roads = roadworks()
-    began = rig.now
-    with patch.object(rig.robot, "step", timed_step):
+    roads, began, learning = roadworks(), rig.now, collect_tasks(rig)
+    with timed_steps(rig, time.thread_time) as costs:
         list(trial.run(DELIVERIES))
-    figures = {
+    cycles = (rig.now - began) / TICK
+    with beside_the_worker(rig, mapping + learning) as contended:
+        list(trial.run(DELIVERIES))
+    return {
         "places": len(building.places),
-        "ms_a_cycle_driving": sum(costs) * TICK / (rig.now - began),
+        "ms_a_cycle_driving": sum(costs) / cycles,
         "ms_a_step_p99.9": float(np.percentile(costs, 99.9)),
-        "ms_longest_step": max(costs),
+        "ms_a_step_p99.9_beside_the_worker": float(np.percentile(contended, 99.9)),
         "ms_first_route": _best(route, 10),
         "ms_roads_on_the_worker": _best(roadworks),
-        "ms_status": _best(lambda: msgspec.json.encode(rig.ask(protocol.Status())), 100),
-        "ms_snapshot": _best(lambda: msgspec.json.encode(rig.ask(protocol.Snapshot())), 10),
-        "ms_first_picture": _best(
-            lambda: asyncio.run(WallPictures(lambda: building).answer(protocol.Walls()))
-        ),
+        "s_to_find_itself": standing(trial, turns=(2.0,))["median_s_to_find"],
     }
-    return figures | {"s_to_find_itself": standing(trial, turns=(2.0,))["median_s_to_find"]}
 
 
 def _with_history(building: Building, jobs: int) -> dict[str, float]:
-    ended = (
-        protocol.Job(n, building.stations[0].name, state=protocol.JobState.DONE) for n in range(1, jobs + 1)
-    )
-    with tempfile.TemporaryDirectory() as folder, closing(Storage(folder)) as storage:
-        storage.commit(SaveJob(protocol.JobEvent(job.id, 0.0, "Arrived.", job)) for job in ended)
-        with closing(History(Path(folder))) as history:
-            return {
-                "past_jobs": jobs,
-                "ms_load_jobs_at_start": _best(storage.load, 10),
-                "ms_list_jobs": _best(lambda: history.answer(protocol.Jobs()), 100),
-                "ms_explain_a_job": _best(lambda: history.answer(protocol.Explain(job=jobs // 2)), 100),
-            }
+    with tempfile.TemporaryDirectory() as folder:
+        add_past_jobs(Path(folder), building.stations[0].name, jobs)
+        with closing(Storage(folder)) as storage:
+            return {"past_jobs": jobs, "ms_load_jobs_at_start": _best(storage.load, 10)}
 
 
 def _decoding(capture: Path) -> dict[str, float]:

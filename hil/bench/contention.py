@@ -1,0 +1,62 @@
+"""How long the core's steps take while the worker thread never rests. For `bench speed`."""
+
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import cycle
+from unittest.mock import patch
+
+from placecell.daemon.events import CoreEvent, Effect, StartWork
+from placecell.daemon.shell.daemon import GIL_SLICE
+from placecell.hil.runner import Rig
+
+Task = Callable[[], object]
+
+
+def collect_tasks(rig: Rig) -> list[Task]:
+    """The list fills with the slow work that the core starts from now on."""
+    tasks: list[Task] = []
+    rig.listeners.append(
+        lambda _, effects: tasks.extend(effect.task for effect in effects if isinstance(effect, StartWork))
+    )
+    return tasks
+
+
+@contextmanager
+def timed_steps(rig: Rig, clock: Callable[[], float]) -> Iterator[list[float]]:
+    """The list fills with each step's milliseconds."""
+    step, costs = rig.robot.step, list[float]()
+
+    def timed_step(event: CoreEvent) -> list[Effect]:
+        start = clock()
+        effects = step(event)
+        costs.append(1000 * (clock() - start))
+        return effects
+
+    with patch.object(rig.robot, "step", timed_step):
+        yield costs
+
+
+@contextmanager
+def beside_the_worker(rig: Rig, tasks: Sequence[Task]) -> Iterator[list[float]]:
+    """`timed_steps` by the wall clock, while a thread does `tasks` over and over."""
+    enough, usual = threading.Event(), sys.getswitchinterval()
+
+    def work() -> None:
+        for task in cycle(tasks):
+            if enough.is_set():
+                return
+            task()
+
+    sys.setswitchinterval(GIL_SLICE)
+    with ThreadPoolExecutor(1) as worker, timed_steps(rig, time.perf_counter) as costs:
+        working = worker.submit(work)
+        try:
+            yield costs
+        finally:
+            enough.set()
+            sys.setswitchinterval(usual)
+    working.result()
