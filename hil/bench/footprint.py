@@ -5,9 +5,9 @@ import re
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
 
 from placecell.daemon.cli.output import Json, report
@@ -46,9 +46,9 @@ def footprint(
             held.enter_context(patch.dict(os.environ, CACHE_DIRECTORY=str(live.folder / "cache")))
         client, ready = _start(live)
         time.sleep(SETTLING)
-        _subscribe(held, client)
-        parked = _share_of_core(live, seconds, lambda: None)
-        driving = _share_of_core(live, seconds, lambda: _keep_busy(client, trial))
+        with _subscriber(client):
+            parked = _share_of_core(live, seconds, lambda: None)
+            driving = _share_of_core(live, seconds, lambda: _keep_busy(client, trial))
         memory = live.megabytes(peak=True)
         steps = _step_times(live)
     figures = {
@@ -84,10 +84,15 @@ def _step_times(live: Live) -> dict[str, float]:
     return {name: float(value) for name, value in found}
 
 
-def _subscribe(held: ExitStack, client: Client) -> None:
+@contextmanager
+def _subscriber(client: Client) -> Iterator[None]:
     enough = threading.Event()
-    held.enter_context(ThreadPoolExecutor(1)).submit(lambda: any(enough.is_set() for _ in client.watch()))
-    held.callback(enough.set)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(lambda: any(enough.is_set() for _ in client.watch()))
+        try:
+            yield
+        finally:
+            enough.set()
 
 
 def _keep_busy(client: Client, trial: Trial) -> None:
