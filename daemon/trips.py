@@ -1,4 +1,4 @@
-"""The record of one drive to a station: navigation writes it, jobs and learning read it."""
+"""What navigation, jobs and learning share: the record of a drive, and the pace that attention sets."""
 
 import math
 

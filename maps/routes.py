@@ -55,7 +55,7 @@ class Router:
 
     def distance(self, start: int, station: Station) -> float | None:
         way = self._way(start, station.track_id, ())
-        return None if way is None else float(_along(self._track.poses[way, :2])[-1])
+        return None if way is None else float(lengths_along(self._track.poses[way, :2])[-1])
 
     def route(
         self, building: Building, start: int, station: Station, closed: Collection[int] = ()
@@ -64,7 +64,7 @@ class Router:
         if way is None:
             return None
         corners = np.vstack([self._track.poses[way, :2], station.pose(self._track)[:2]])
-        along = _along(corners)
+        along = lengths_along(corners)
         marks = np.linspace(0, along[-1], max(2, round(along[-1] / STEP) + 1))
         path = np.column_stack([np.interp(marks, along, axis) for axis in corners.T])
         # Smoothing takes out the hops from one pass to another, and must leave the ends where they are.
@@ -114,5 +114,6 @@ def _shortcuts(track: Track) -> Ints:
     return pairs[(pairs[:, 1] - pairs[:, 0] <= _SAME_PASS) & track.current[pairs].all(axis=1)]
 
 
-def _along(corners: Floats) -> Floats:
+def lengths_along(corners: Floats) -> Floats:
+    """From the first of (n, 2) corners to each."""
     return np.concatenate([[0.0], np.hypot(*np.diff(corners, axis=0).T).cumsum()])

@@ -71,23 +71,22 @@ class Guard:
         if len(walkers):
             polite = min(share, self._near_people(scene, walkers) / max(abs(wish.speed), 1e-9))
         found, present, moving = CLEAR, scene.base.odometry[:], self._surroundings.moving
+
+        def met(things: Floats, people: Floats) -> int:
+            return hazard(things, people, present, scene.state, *twist, self._ramps, body)
+
         for part in _SHARES:
             twist = on_arc(wish, polite * part, scene.twist, self._ramps)
             if found == PERSON or polite < share:
                 self.yielded = 1 - polite * part / share
-            if (
-                found := hazard(obstacles, walkers, present, scene.state, *twist, self._ramps, body)
-            ) == CLEAR:
+            if (found := met(obstacles, walkers)) == CLEAR:
                 return twist, None
-            if (
-                len(moving)
-                and hazard(moving, NOBODY, present, scene.state, *twist, self._ramps, body) != CLEAR
-            ):
+            if len(moving) and met(moving, NOBODY) != CLEAR:
                 found = PERSON
         if found == PERSON:
             self.yielded = 1.0
             return STILL, "It is giving way to someone."
-        if hazard(scene.fences, NOBODY, present, scene.state, *twist, self._ramps, body) != CLEAR:
+        if met(scene.fences, NOBODY) != CLEAR:
             return STILL, "A keep-out zone is in the way."
         return STILL, "Something is in the way."
 

@@ -10,7 +10,7 @@ from placecell.daemon import protocol
 from placecell.daemon.events import Alert, CoreEvent, Effect
 from placecell.drivers.types import STILL, Pose
 from placecell.hil.trial import Trial
-from placecell.hil.truth import FALSE_ARRIVAL, THETA, TIME, X, Y
+from placecell.hil.truth import FALSE_ARRIVAL, THETA, TIME, Delivery, X, Y
 from placecell.hil.world.furnishing import leaf_across
 from placecell.hil.world.gaps import gap_to_boxes, gap_to_discs
 from placecell.hil.world.shapes import POWERBOT, Thing, footprint, stack
@@ -179,7 +179,7 @@ def run_flat(trial: Trial) -> Discharge:
         lowest = min(lowest, battery.charge)
 
     rig.watchers.append(watch)
-    loads = []
+    loads: list[Delivery] = []
     while battery.charge <= _LAST_CHARGE and lowest > 0 and len(loads) < _MOST_LOADS:
         source = trial.next_station()
         loads.append(trial.deliver(trial.next_station(source), source))

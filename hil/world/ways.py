@@ -13,6 +13,8 @@ from placecell.hil.world.floor import Floor
 from placecell.hil.world.gaps import gap_to_cells
 from placecell.hil.world.shapes import POWERBOT, SPARE, footprint
 from placecell.hil.world.strain import SPACING, strain
+from placecell.maps.graphs import way_along
+from placecell.maps.routes import lengths_along
 
 PASSABLE = POWERBOT.half_width + SPARE - 1e-6
 TIGHTEST = 0.07
@@ -59,12 +61,8 @@ class Ways:
 
     def cheapest(self, start: int, end: int) -> Ints | None:
         _, before = self._tree(end)
-        nodes = [start]
-        while nodes[-1] != end:
-            if before[nodes[-1]] < 0:
-                return None
-            nodes.append(before[nodes[-1]])
-        return np.array(nodes)
+        nodes = way_along(before, start, end)
+        return np.array(nodes) if nodes else None
 
     def line(self, start: Pose, end: Pose, random: np.random.Generator) -> Floats | None:
         """Poses, with a hand's wobble, at which the whole outline fits. None if there are none."""
@@ -113,7 +111,7 @@ def finely(poses: Floats, spacing: float) -> Floats:
 
 
 def _evenly(rows: Floats, spacing: float) -> Floats:
-    along = np.concatenate([[0], np.hypot(*np.diff(rows[:, :2], axis=0).T).cumsum()])
+    along = lengths_along(rows[:, :2])
     wanted = np.linspace(0, along[-1], max(4, round(along[-1] / spacing)))
     return np.column_stack([np.interp(wanted, along, column) for column in rows.T])
 

@@ -214,7 +214,8 @@ def test_it_takes_the_other_way_round_a_shut_door():
 
 
 @pytest.mark.trial
-def test_a_short_day_among_people():
+def test_a_short_day_among_people(monkeypatch):
+    monkeypatch.setattr("placecell.hil.bench.drills._LAST_CHARGE", 0.15)
     day = figures([work_a_day(Trial(load_floor("office"), 2).teach(), 2, 8)])
     assert day["arrived"] == day["within_5cm_3deg"] == 8
     assert day["contacts"] == day["keep_out_entries"] == 0
