@@ -39,7 +39,7 @@ class LearningSettings(Section, frozen=True):
     attention: Annotated[float, Meta(ge=0.1, le=3)] = 1.0
     """The attention that newly taught ground starts with."""
     rehearse: bool = True
-    """For the thesis's method: try each coarsening on the taught scans first."""
+    """For the thesis's method: try each change on the taught scans first."""
     seed: Annotated[int, Meta(ge=0)] = 0
 
 

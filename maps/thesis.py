@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from placecell.drivers.types import Floats, Ints, Pose, wrap
@@ -30,8 +31,8 @@ METRES_PER_RADIAN = 0.5
 """What a correction counts for, against the ranges' total mismatch."""
 SAME_WALL = 1.0
 """A range that differs from a signature's by more than this has probably met another wall."""
-HOP_COST = 0.5
-"""The metres that could be driven in the time that it takes to stop and look."""
+HOP_COST = 0.8
+"""The metres that could be driven in the time that it takes to stop, look and turn."""
 SQUARE = 0.75
 """The side of the square round a station, inside which the robot has arrived."""
 AT_PLACE = 0.15
@@ -83,11 +84,19 @@ class ThesisMap:
 
     def way(self, start: int, goal: int, setbacks: Floats) -> list[int]:
         """The shortest chain of places, with `setbacks` metres added to each edge. Empty if there is none."""
-        first, second = self.places.edges.T
-        lengths = apart(self.positions[first], self.positions[second]) + setbacks + HOP_COST
-        graph = graph_of(self.places.edges, len(self.places), lengths)
-        towards: Ints = dijkstra(graph, directed=False, indices=goal, return_predecessors=True)[1]
+        towards: Ints = dijkstra(
+            self._graph(setbacks), directed=False, indices=goal, return_predecessors=True
+        )[1]
         return way_along(towards, start, goal)
+
+    def lengths(self, places: Ints) -> Floats:
+        """Of the shortest chain between each two of `places`."""
+        lengths: Floats = dijkstra(self._graph(np.zeros(1)), directed=False, indices=places)[:, places]
+        return lengths
+
+    def _graph(self, setbacks: Floats) -> csr_array:
+        first, second = self.positions[self.places.edges.T]
+        return graph_of(self.places.edges, len(self.places), apart(first, second) + setbacks + HOP_COST)
 
 
 def outside_square(spot: Pose, station: Pose, margin: float = 0.0) -> float:
@@ -95,18 +104,6 @@ def outside_square(spot: Pose, station: Pose, margin: float = 0.0) -> float:
     x, y, _ = spot.relative_to(station)
     reach = SQUARE / 2 - margin
     return math.hypot(max(abs(x) - reach, 0.0), max(abs(y) - reach, 0.0))
-
-
-def rehearse(building: Building, tolerance: Tolerance) -> Floats:
-    """For each station, the worst miss of a robot that stops at its place."""
-    track, places = building.track, thesis_map(building, tolerance).places
-    ends = places.medoids[places.of_track[[station.track_id for station in building.stations]]]
-    return np.array(
-        [
-            outside_square(track.pose(end), station.pose(track), AT_PLACE)
-            for end, station in zip(ends.tolist(), building.stations, strict=True)
-        ]
-    )
 
 
 def thesis_map(building: Building, tolerance: Tolerance) -> ThesisMap:

@@ -9,7 +9,6 @@ from placecell.maps.building import Building
 from placecell.maps.fitness import unlocalised
 from placecell.maps.places import Places
 from placecell.maps.placing import build_places
-from placecell.maps.thesis import Tolerance, rehearse, thesis_map
 
 STRIDE = 8
 """One pose in so many is tested: every 2.4 m of each taught pass."""
@@ -43,30 +42,6 @@ def _whereabouts(ids: list[int], building: Building) -> str:
     nearest = np.linalg.norm(positions[ids, None] - stations, axis=2).argmin(axis=1)
     name = building.stations[np.bincount(nearest).argmax()].name
     return f" ({'mostly ' if np.ptp(nearest) else ''}near {name})"
-
-
-def recluster_for_thesis(
-    building: Building, attention: Floats, reasons: Reasons, tolerance: Tolerance
-) -> Change:
-    """Leave out whatever coarsening would end a delivery farther from its square.
-
-    It is rehearsed whole, then what is left of it place by place, and then pose by pose.
-    """
-
-    def misses(tried: Floats) -> Floats:
-        return rehearse(replace(building, places=replace(building.places, attention=tried)), tolerance)
-
-    now, of_track = building.places.attention, thesis_map(building, tolerance).places.of_track
-    kept = np.minimum(attention, now)
-    worst = misses(kept)
-    for parts in (np.zeros_like(of_track), of_track, np.arange(len(of_track))):
-        for part in np.unique(parts[attention > kept]).tolist():
-            tried = np.where(parts == part, attention, kept)
-            if ((rehearsed := misses(tried)) <= worst).all():
-                kept, worst = tried, rehearsed
-    left = {reason: [pose for pose in ids if kept[pose] != now[pose]] for reason, ids in reasons.items()}
-    reasons = {reason: ids for reason, ids in left.items() if ids}
-    return recluster(building, kept, reasons) if reasons else Change(None, reasons)
 
 
 def recluster(building: Building, attention: Floats, reasons: Reasons) -> Change:

@@ -14,11 +14,12 @@ import msgspec
 import numpy as np
 
 from placecell.daemon.events import RECENT_JOBS
-from placecell.daemon.learning.changes import Change, Reasons, recluster, recluster_for_thesis
+from placecell.daemon.learning.changes import Change, Reasons, recluster
 from placecell.daemon.learning.ground import HELD_PASSES, Ground
 from placecell.daemon.learning.ladder import LADDER, levels_of
 from placecell.daemon.learning.memory import Delivery, Memory, recall
 from placecell.daemon.learning.policies import Lesson, cause, choose, starting_table
+from placecell.daemon.learning.rehearsal import recluster_rehearsed
 from placecell.daemon.learning.rewards import SPACING, score_of, thesis_reward, visit_of
 from placecell.daemon.protocol import Outcome, Rating
 from placecell.daemon.settings import LearningSettings
@@ -134,7 +135,7 @@ class Learner:
         if not reasons or self.deliveries < self._memory.resting_until:
             return None
         if self._method == "thesis" and self._settings.rehearse and self._settings.policy != "thesis":
-            return partial(recluster_for_thesis, building, attention, reasons, self._tolerance)
+            return partial(recluster_rehearsed, building, attention, reasons, self._tolerance)
         return partial(recluster, building, attention, reasons)
 
     def accept(self, result: object, building: Building) -> tuple[Places, str] | None:

@@ -49,7 +49,7 @@ ARMS = {
 def room(
     *,
     seeds: Count = 10,
-    first_seed: Seed = 1000,
+    first_seed: Seed = 2000,
     deliveries: Count = 100,
     scored: Count = 15,
     arms: Names = None,
