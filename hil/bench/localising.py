@@ -31,7 +31,7 @@ INSIDE = 1.0
 OUTSIDE = 3.0
 WRONG = 1.0
 STARTS, STARTS_OUTSIDE, CARRIES = 50, 25, 25
-FINDING_METRES, FOLLOWING_METRES = 5.0, 8.0
+STAYING_METRES, FINDING_METRES, FOLLOWING_METRES = 2.0, 5.0, 8.0
 STANDING_SECONDS = 10.0
 NO_SHIFT = Pose()
 
@@ -48,8 +48,16 @@ class LoggedDrive:
         distances, nearest = KDTree(truth[taught, :2]).query(truth[:, :2])
         self.expected = compose(mapped[taught[nearest]], relative(truth, truth[taught[nearest]]))
         self.metres = np.concatenate([[0], apart(odometry[1:], odometry[:-1]).cumsum()])
-        self.inside = scans[(scans >= self.split) & (distances[scans] < INSIDE)]
-        self.outside = scans[distances[scans] > OUTSIDE]
+        self.judged = scans[(scans >= self.split) & (distances[scans] < INSIDE)]
+        """The later scans inside the mapped area that have a reference pose."""
+        # One scan for each 10 cm, so that a spot where the robot stood for long counts once.
+        spots = np.unique(self.metres.round(1), return_index=True)[1]
+        self.inside = spots[(spots >= self.split) & (distances[spots] < INSIDE)]
+        self.outside = spots[distances[spots] > OUTSIDE]
+        self._is_inside = distances < INSIDE
+
+    def stays_inside(self, start: int) -> bool:
+        return bool(self._is_inside[self.ahead(start, STAYING_METRES)].all())
 
     def spread(self, scans: Ints, count: int) -> list[int]:
         """Evenly spaced ones among `scans`, with enough of the log left after each."""
@@ -82,8 +90,11 @@ def on_log(drive: LoggedDrive, others: Sequence[Building]) -> Figures:
     localiser = Localiser(drive.building)
     localiser.adopt(Pose(*drive.expected[drive.split].tolist()))
     errors, costs = drive.follow(localiser, later)
-    judged = errors[drive.inside - drive.split]
-    starts, carries = list(_starts(drive, drive.spread(drive.inside, STARTS))), list(_carries(drive))
+    judged = errors[drive.judged - drive.split]
+    spots = drive.spread(drive.inside, STARTS)
+    starts, carries = list(_starts(drive, spots)), list(_carries(drive))
+    found = np.array([metres <= FINDING_METRES for metres, _ in starts])
+    staying = np.array([drive.stays_inside(spot) for spot in spots])
     strays = list(_starts(drive, drive.spread(drive.outside, STARTS_OUTSIDE)))
     foreign, foreign_costs = np.hstack([drive.follow(Localiser(other), later) for other in others])
     claims = np.concatenate([errors, *(errors for _, errors in starts + carries + strays)])
@@ -92,7 +103,9 @@ def on_log(drive: LoggedDrive, others: Sequence[Building]) -> Figures:
         "median_error_m": float(np.nanmedian(judged)),
         "p95_error_m": float(np.nanpercentile(judged, 95)),
         "tracking_ms_a_scan": float(costs[np.isfinite(errors)].mean()),
-        "starts_found_within_5_m": float(np.mean([metres <= FINDING_METRES for metres, _ in starts])),
+        "starts_found_within_5_m": float(found.mean()),
+        "starts_that_stay_inside_2_m": int(staying.sum()),
+        "of_those_found": float(found[staying].mean()),
         "median_m_to_find": float(np.median([metres for metres, _ in starts])),
         "carries_found_within_5_m": float(np.mean([metres <= FINDING_METRES for metres, _ in carries])),
         "worst_claim_m": float(np.nanmax(claims)),
