@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import signal
 import socket
 import sqlite3
@@ -129,7 +130,9 @@ def test_systemd_hears_ready_a_watchdog_fed_by_the_loop_and_stopping(bench, tmp_
         assert second.returncode == 1 and "Another placecell daemon" in second.stderr
         bench.drive_off()
         hears("")
-        daemon.send_signal(signal.SIGTERM)
+        children = Path(f"/proc/{daemon.pid}/task/{daemon.pid}/children").read_text().split()
+        for process in (daemon.pid, *map(int, children)):  # As systemd does.
+            os.kill(process, signal.SIGTERM)
         assert daemon.wait(20) == 0 and hears("STOPPING=1")
         assert bench.hardware.base.target == STILL
 
