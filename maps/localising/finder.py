@@ -17,9 +17,9 @@ AGAIN_AFTER_SECONDS = (3.0, 30.0)
 """While it stands, only passers-by can change the answer, so the wait doubles from the first to the last."""
 
 SURE = 0.68
-LIKELY = 0.59
+LIKELY, STILL_LIKELY = 0.59, 0.5
 PROOF_METRES = 1.0
-"""A guess that is only `LIKELY` has to stay so, and ahead by half the `LEAD`, for this far."""
+"""A guess that is only `LIKELY` has to stay `STILL_LIKELY`, and ahead by half the `LEAD`, for this far."""
 WARY_FROM, WARINESS, MOST_WARINESS = 5.0, 0.03, 0.1
 """A robot still lost after some metres is probably off the map, where it meets ever more chance matches.
 Both bars then rise with each further metre."""
@@ -67,7 +67,7 @@ class Finder:
                 return None
             if whole:
                 self._searched_at, self._searched_from = now, self._trail.pose
-            earlier = [guess.frame for guess in self._guesses] + ([self._hint] if self._hint else [])
+            earlier = self._guesses + ([Guess(self._hint, 0.0)] if self._hint else [])
             search = self._search = Search(self._track, self._places, self._trail, earlier, whole)
             search.advance(effort - EFFORT_A_SWEEP // 2)
         else:
@@ -107,9 +107,10 @@ class Finder:
         wariness = min(max(WARINESS * (self._metres_lost - WARY_FROM), 0.0), MOST_WARINESS)
         if not best.on_track:
             self.reason = NO_MATCH
-        if not best.on_track or best.evidence < LIKELY + wariness or lead < LEAD / 2:
-            return None
         still_leads = likely_from and search.agree(best.frame, before[0].frame)
+        bar = (STILL_LIKELY if still_leads else LIKELY) + wariness
+        if not best.on_track or best.evidence < bar or lead < LEAD / 2:
+            return None
         self._likely_from = likely_from if likely_from and still_leads else search.origin
         proven = search.origin.distance_to(self._likely_from) > PROOF_METRES
         return best.frame if proven or (best.evidence > SURE + wariness and lead > LEAD) else None

@@ -41,15 +41,15 @@ class Guess(NamedTuple):
     frame: Pose
     """Where the trail's own frame lies on the map."""
     evidence: float
-    on_track: bool
-    """Otherwise the map knows too little of the spot, and the guess is only a rival."""
+    on_track: bool = True
+    """It has been beside the track. Otherwise the map knows too little of it, and it is only a rival."""
 
 
 class Search:
     """Signatures say where to look first, votes find poses there, and scan matching weighs those."""
 
-    def __init__(self, track: Track, places: Places, trail: Trail, earlier: list[Pose], whole: bool) -> None:
-        """The `earlier` frames are weighed again. Unless `whole`, nothing else is."""
+    def __init__(self, track: Track, places: Places, trail: Trail, earlier: list[Guess], whole: bool) -> None:
+        """The `earlier` guesses are weighed again. Unless `whole`, nothing else is."""
         self._track, self._places = track, places
         self.origin = trail.pose
         self.guesses: list[Guess] = []
@@ -67,8 +67,8 @@ class Search:
         self._windows_left = MOST_WINDOWS if whole and len(self._panorama) >= FEW_POINTS else 0
         self._best_vote = 0.0
         self._twin_windows: list[Pose] | None = None
-        self._candidates: list[tuple[Pose, Surroundings | None]] = [
-            (frame.compose(self.origin), None) for frame in earlier
+        self._candidates: list[tuple[Pose, bool, Surroundings | None]] = [
+            (guess.frame.compose(self.origin), guess.on_track, None) for guess in earlier
         ]
 
     @property
@@ -130,14 +130,14 @@ class Search:
         for x, y, theta, vote in sorted(peaks, key=lambda peak: -peak[3])[:3]:
             if vote > max(0.45, 0.75 * self._best_vote) and on_track == _is_on_track(Pose(x, y), around):
                 self._best_vote = max(self._best_vote, vote)
-                self._candidates.append((Pose(x, y, theta), around))
+                self._candidates.append((Pose(x, y, theta), on_track, around))
 
-    def _weigh(self, pose: Pose, around: Surroundings | None) -> None:
+    def _weigh(self, pose: Pose, on_track: bool, around: Surroundings | None) -> None:
         around = around or Surroundings(self._track, self._places, pose)
         match = around.target.align(self._panorama, pose, 0.2, 0.05)
         evidence = evidence_for(match, self._panorama, self._keys, around)
         frame = match.pose.compose(self.origin.inverse())
-        self.guesses.append(Guess(frame, evidence, _is_on_track(match.pose, around)))
+        self.guesses.append(Guess(frame, evidence, on_track or _is_on_track(match.pose, around)))
 
 
 def _is_on_track(pose: Pose, around: Surroundings) -> bool:
