@@ -60,9 +60,10 @@ class LoggedDrive:
         return bool(self._is_inside[self.ahead(start, STAYING_METRES)].all())
 
     def spread(self, scans: Ints, count: int) -> list[int]:
-        """Evenly spaced ones among `scans`, with enough of the log left after each."""
+        """Up to `count` evenly spaced ones among `scans`, with enough of the log left after each."""
         usable = scans[self.metres[scans] < self.metres[-1] - FINDING_METRES]
-        chosen: list[int] = usable[np.linspace(0, len(usable) - 1, count).round().astype(int)].tolist()
+        rows = np.linspace(0, len(usable) - 1, min(count, len(usable))).round().astype(int)
+        chosen: list[int] = usable[rows].tolist()
         return chosen
 
     def ahead(self, start: int, metres: float) -> range:
@@ -95,9 +96,10 @@ def on_log(drive: LoggedDrive, others: Sequence[Building]) -> Figures:
     starts, carries = list(_starts(drive, spots)), list(_carries(drive))
     found = np.array([metres <= FINDING_METRES for metres, _ in starts])
     staying = np.array([drive.stays_inside(spot) for spot in spots])
+    referenced = list(_starts(drive, drive.spread(drive.judged, STARTS)))
     strays = list(_starts(drive, drive.spread(drive.outside, STARTS_OUTSIDE)))
     foreign, foreign_costs = np.hstack([drive.follow(Localiser(other), later) for other in others])
-    claims = np.concatenate([errors, *(errors for _, errors in starts + carries + strays)])
+    claims = np.concatenate([errors, *(errors for _, errors in starts + referenced + carries + strays)])
     return {
         "share_tracking_inside": float(np.isfinite(judged).mean()),
         "median_error_m": float(np.nanmedian(judged)),
@@ -105,7 +107,9 @@ def on_log(drive: LoggedDrive, others: Sequence[Building]) -> Figures:
         "tracking_ms_a_scan": float(costs[np.isfinite(errors)].mean()),
         "starts_found_within_5_m": float(found.mean()),
         "starts_that_stay_inside_2_m": int(staying.sum()),
-        "of_those_found": float(found[staying].mean()),
+        "found_of_those_that_stay": float(found[staying].mean()),
+        "starts_at_reference_poses": len(referenced),
+        "found_at_reference_poses": float(np.mean([metres <= FINDING_METRES for metres, _ in referenced])),
         "median_m_to_find": float(np.median([metres for metres, _ in starts])),
         "carries_found_within_5_m": float(np.mean([metres <= FINDING_METRES for metres, _ in carries])),
         "worst_claim_m": float(np.nanmax(claims)),
