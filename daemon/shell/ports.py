@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import select
 import termios
 import time
 from collections.abc import Callable
@@ -15,6 +16,9 @@ RETRY = 0.5
 LASER_BAUD = 19200
 GATHER = 0.004
 """A reply that trickles in, 64 bytes at a time over USB, is left this long to gather."""
+ON_ITS_HEELS = 0.0002
+"""The kernel hands over a scan in two pieces, and the second is not worth a wake of its own."""
+LONGEST_READ = 2**15
 
 Emit = Callable[[DeviceEvent], None]
 
@@ -69,7 +73,7 @@ class Port:
 
     def _read(self, handle: int) -> None:
         try:
-            data = os.read(handle, 2**15)
+            data = os.read(handle, LONGEST_READ)
         except BlockingIOError:
             return
         except OSError:
@@ -108,7 +112,11 @@ class LaserPort(Port):
         self._serial.close()
 
     def _receive(self, handle: int, data: bytes) -> None:
-        super()._receive(handle, data)
+        now = time.monotonic()
+        if not data.endswith(b"\n\n") and select.select([handle], [], [], ON_ITS_HEELS)[0]:
+            with suppress(OSError):  # The next read meets it again.
+                data += os.read(handle, LONGEST_READ)
+        self._emit(Received(now, self.name, data))
         if not data.endswith(b"\n\n"):
             self._watcher.remove_reader(handle)
             self._loop.call_later(GATHER, self._listen_again, self._lost)
