@@ -1,8 +1,10 @@
 """The scans kept from teaching. Places and pictures are made from them; driving does not read them."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from placecell.drivers.types import Floats
 
@@ -11,15 +13,16 @@ GRAIN = 2.0**-10
 
 
 class _InGrains:
-    """A field that takes and gives floats, and holds them in a quarter of the memory."""
+    """A field that gives metres, and holds them in a quarter of the memory. It also takes them as held."""
 
     def __get__(self, sample: "Sample", owner: type) -> Floats:
         # Without a sample this raises AttributeError, which tells `dataclass` that there is no default.
-        surface: Floats = sample._grains * GRAIN  # type: ignore[attr-defined]
+        surface: Floats = sample.grains * np.float64(GRAIN)
         return surface
 
     def __set__(self, sample: "Sample", surface: Floats) -> None:
-        vars(sample)["_grains"] = np.rint(surface / GRAIN).astype(np.int16)
+        held = surface.dtype == np.int16
+        vars(sample)["grains"] = surface if held else np.rint(surface / GRAIN).astype(np.int16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,8 @@ class Sample:
     """From `matching.signatures`, in the track pose's frame."""
     heading: float | None = None
     """The compass's hint, as in `Sweep.heading`."""
+    grains: ClassVar[NDArray[np.int16]]
+    """`surface` as it is held and stored: in whole `GRAIN`s."""
 
     @property
     def points(self) -> Floats:

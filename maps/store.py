@@ -51,6 +51,8 @@ class MapStore:
             try:
                 self._database.execute("PRAGMA synchronous = EXTRA")
                 if not self._database.execute("PRAGMA page_count").fetchone()[0]:
+                    # A sample takes just over half of the usual 4 kB page, and would waste the rest.
+                    self._database.execute("PRAGMA page_size = 1024")
                     self._database.executescript(
                         f"""BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT};
                         CREATE TABLE parts (kind TEXT, number INTEGER, data BLOB, PRIMARY KEY (kind, number));
@@ -154,6 +156,8 @@ def _load(database: sqlite3.Connection) -> Building:
 
 def _packed(part: Any) -> bytes:
     values = {field.name: getattr(part, field.name) for field in fields(part)}
+    if isinstance(part, Sample):
+        values["surface"] = part.grains
     return zlib.compress(msgspec.msgpack.encode(values, enc_hook=_packed_array), 1)
 
 
