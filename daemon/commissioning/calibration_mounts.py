@@ -141,8 +141,8 @@ def _motions(drive: Drive, index: int, mount: LaserSettings, wheels: Floats, bas
 
 def _blind_direction(match: Match) -> Floats:
     """The error that the match leaves open, beyond what it admits."""
-    length = UNKNOWN * (match.grip < LEAST_GRIP)
-    return length * np.array([math.cos(match.weak_direction), math.sin(match.weak_direction), 0.0])
+    length = UNKNOWN if match.grip < LEAST_GRIP else 0.0
+    return np.array([length * math.cos(match.weak_direction), length * math.sin(match.weak_direction), 0.0])
 
 
 def _errors(drive: Drive, motions: _Motions, wheels: Floats, mount: Floats) -> Floats:
@@ -158,7 +158,7 @@ def _residuals(unknowns: Floats, drive: Drive, motions: list[_Motions]) -> Float
     """The unknowns are the wheels' four, and then each mount's pose."""
     wheels, mounts = unknowns[:4], unknowns[4:].reshape(-1, 3)
     errors = [_errors(drive, each, wheels, mount) for each, mount in zip(motions, mounts, strict=True)]
-    return np.r_[np.concatenate(errors).ravel(), (wheels - PLAIN_WHEELS) / WHEELS_SPREAD]
+    return np.append(np.concatenate(errors), (wheels - PLAIN_WHEELS) / WHEELS_SPREAD)
 
 
 def _solve(drive: Drive, motions: list[_Motions], start: Floats) -> OptimizeResult:

@@ -1,10 +1,7 @@
 """Calibration and the watch on the mounts, in the standard world with its people and its noise."""
 
-import json
 import math
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -12,17 +9,21 @@ from msgspec.structs import replace
 
 from placecell.daemon import protocol
 from placecell.daemon.cli import calibrate as command
+from placecell.daemon.commissioning.calibration import calibrate
+from placecell.daemon.commissioning.calibration_drive import read_drive
 from placecell.daemon.commissioning.calibration_routine import Routine
 from placecell.daemon.settings_file import load_settings, settings_text
+from placecell.daemon.shell.shelf import Shelf
 from placecell.drivers.compass.reader import read_chip_calibration
 from placecell.drivers.errors import PlacecellError
+from placecell.drivers.logs.recording import Recording
 from placecell.drivers.settings import CompassSettings
 from placecell.drivers.types import Pose, wrap
 from placecell.hil.hardware import RIG_SETTINGS
 from placecell.hil.incidents import KnockLaser, SwapLasers
-from placecell.hil.stand import Stand, free_ports, running_daemon
 from placecell.hil.trial import Conditions, Trial
-from placecell.hil.world.plans import load_floor
+from placecell.hil.world.plans import carve, load_floor
+from placecell.hil.world.tour import Stop
 
 REMARK = "# Bolted on by the workshop.\n"
 
@@ -107,16 +108,18 @@ def test_too_short_a_drive_changes_nothing(tmp_path, capsys):
 
 
 @pytest.mark.trial
-def test_hands_free_through_the_real_daemon(tmp_path):
-    (trial, eyes), config = badly_built(tmp_path, 3), tmp_path / "robot.toml"
-    with Stand(trial.rig.hardware) as stand:
-        config.write_text(settings_text(stand.wired(replace(trial.rig.settings, network=free_ports()))))
-        with running_daemon(config):
-            arguments = "calibrate", "lasers", "--hands-free", "--json", "--config", config
-            main = "import sys; from placecell.daemon.cli.main import main; sys.exit(main())"
-            output = subprocess.check_output([sys.executable, "-c", main, *arguments], timeout=240)
-    assert json.loads(output)["written"] and not trial.world.body.contacts
-    check_mounts(config, eyes)
+@pytest.mark.parametrize(("seed", "people"), [(2, 0), (3, 3), (4, 3)])
+def test_a_bare_corridor_passes_nothing_that_is_wrong(tmp_path, seed, people):
+    settings, corridor = replace(RIG_SETTINGS, data=str(tmp_path)), carve("corridor", [(0.2, 0.2, 40, 2.2)])
+    stops = [Stop("here", Pose(20, 1.3)), Stop("there", Pose(26, 1.3))]
+    trial = Trial(corridor, seed, Conditions(people=people, furnished=False), settings, stops)
+    record_drive(trial, Routine())
+    drive, hardware = read_drive(Recording(Shelf(tmp_path).find("1").path)), trial.rig.hardware
+    *lasers, wheels = calibrate(drive, {"lasers", "odometry"})
+    assert not wheels.passed and "corridor" in wheels.advice
+    for result, laser in zip(lasers, hardware.lasers.values(), strict=True):
+        error = wrap(math.radians(result.values["yaw_degrees"]) - hardware.eye_of(laser).mount.theta)
+        assert abs(error) < math.radians(0.3) or not result.passed
 
 
 def test_a_bno055_keeps_what_it_learned(bench):

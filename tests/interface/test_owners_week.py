@@ -1,5 +1,6 @@
 """From an empty folder to a restored backup, with the installed command, against the rig."""
 
+import math
 import os
 import re
 import shutil
@@ -16,8 +17,9 @@ from playwright.sync_api import expect
 from placecell.daemon.client import Client
 from placecell.daemon.settings import Settings
 from placecell.daemon.settings_file import load_settings, write_settings
+from placecell.drivers.types import Pose
 from placecell.hil.hardware import RIG_SETTINGS
-from placecell.hil.incidents import Wave
+from placecell.hil.incidents import REPLUGGING, SwapLasers, Wave
 from placecell.hil.stand import Stand, free_ports, leave_at_home, running_daemon
 from placecell.hil.trial import CALM, Trial
 from placecell.hil.world.plans import load_floor
@@ -47,10 +49,21 @@ def install(folder):
     return folder / "site"
 
 
+def badly_built():
+    """One laser is upside down, and both are 3 cm and 4 degrees from where the owner thinks."""
+    trial = Trial(load_floor("office"), conditions=CALM, stations=6)
+    hardware = trial.rig.hardware
+    eyes = list(map(hardware.eye_of, hardware.lasers.values()))
+    for eye, told, sign in zip(eyes, RIG_SETTINGS.lasers, (1, -1), strict=True):
+        eye.mount = told.pose.compose(Pose(0.018 * sign, 0.024, math.radians(4 * sign)))
+    eyes[1].upside_down = True
+    return trial, eyes
+
+
 def set_up(program, rig):
-    """The lasers are plugged in the wrong way round, and the owner waves when asked to."""
+    """The owner waves when asked to, and has not noticed that a laser is upside down."""
     wired = rig.wired(RIG_SETTINGS)
-    ports = [wired.base.port, wired.lasers[1].port, wired.lasers[0].port]
+    ports = [wired.base.port, *(laser.port for laser in wired.lasers)]
     words = [program, "setup", "--bus", wired.compass.bus, *(f"--port={port}" for port in ports)]
     answers = {"centre?": "10 cm", "Which compass": "cmps12", "phones": "yes", "gamepad": "no"}
     said = ""
@@ -61,7 +74,7 @@ def set_up(program, rig):
             said += letter
             if said.endswith("FRONT laser."):
                 with rig.lock:
-                    Wave("laser0").strike(rig.hardware)
+                    Wave("laser1").strike(rig.hardware)  # The port that the front one is plugged into.
             elif said.endswith("] "):
                 question = re.split(r"\n|\] ", said[:-2])[-1]
                 print(next((answers[cue] for cue in answers if cue in question), ""), file=setup.stdin)
@@ -90,25 +103,37 @@ def test_the_owners_week(tmp_path, monkeypatch, open_page):
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
-    def office():
-        return Trial(load_floor("office"), conditions=CALM, stations=6)
-
-    # Monday: install, and set up. The settings begin with only what keeps a test to itself.
+    # Monday: install, set up and calibrate. The settings begin with what keeps a test to itself.
     site, config, data = install(tmp_path), tmp_path / "placecell.toml", tmp_path / "data"
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
     monkeypatch.setenv("PLACECELL_CONFIG", str(config))
     monkeypatch.chdir(tmp_path)
     write_settings(config, Settings(data=str(data), network=free_ports()))
-    with Stand(office().rig.hardware) as rig:
+    trial, eyes = badly_built()
+    with Stand(trial.rig.hardware) as rig:
+        with rig.lock:
+            SwapLasers().strike(rig.hardware)
+        time.sleep(REPLUGGING + 1)
         said = set_up(site / "bin/placecell", rig)
         settings, wired = load_settings(config), rig.wired(RIG_SETTINGS)
-    assert (settings.lasers, settings.base, settings.compass) == (wired.lasers, wired.base, wired.compass)
-    assert settings.network.address == "0.0.0.0"
+        assert [laser.port for laser in settings.lasers] == [laser.port for laser in wired.lasers][::-1]
+        assert (settings.base, settings.compass) == (wired.base, wired.compass)
+        assert settings.network.address == "0.0.0.0"
+        on_loopback(config, rig)
+        with running_daemon(config):
+            print(placecell("calibrate", "all", "--hands-free"))
+    settings = load_settings(config)
+    for found, eye in zip(settings.lasers, eyes, strict=True):
+        x, y, turn = found.pose.relative_to(eye.mount)
+        print(f"off by {math.hypot(x, y) * 1000:.1f} mm and {abs(math.degrees(turn)):.2f} degrees")
+        assert math.hypot(x, y) < 0.01 and abs(turn) < math.radians(0.3)
+        assert found.upside_down == eye.upside_down
+    assert not trial.world.body.contacts
     phone_link = re.sub(r"//[^:]+", "//127.0.0.1", re.search(r"http://\S+", said)[0])
     assert "ExecStart=" in placecell("service", "install", "--dry-run")
 
     # Tuesday: teach six rooms with those settings, on the virtual clock, since it takes six minutes.
-    trial = office()
+    trial, _ = badly_built()
     trial.rig.restart(settings)
     leave_at_home(data, trial.teach().lesson.building)
     home, *others = trial.stations
