@@ -23,7 +23,7 @@ from placecell.daemon.outbox import Outbox
 from placecell.daemon.parts import Parts
 from placecell.daemon.protocol import Command, Drive, Query, Refusal
 from placecell.daemon.settings import Settings
-from placecell.drivers.ports import DeviceEvent, LeaseExpired, Received
+from placecell.drivers.ports import Closed, DeviceEvent, LeaseExpired, Opened, Sent
 from placecell.drivers.types import STILL, BaseReading, Pose, Sweep, Twist
 from placecell.maps.building import Building
 from placecell.maps.fix import Fix
@@ -62,6 +62,8 @@ class Robot:
         match event:
             case Tick():
                 self._tick(event)
+            case Sent():
+                pass
             case Asked():
                 self._obey(event.command)
             case WorkDone():
@@ -86,7 +88,7 @@ class Robot:
             parts.interlock.watch_base(base)
             parts.battery.watch(base)
         # Bytes cannot put a device out of order sooner than the next sweep or tick would notice.
-        if produced or not isinstance(event, Received):
+        if produced or isinstance(event, Opened | Closed):
             parts.watch_devices()
         for item in produced:
             if isinstance(item, Sweep):

@@ -6,7 +6,11 @@ from collections import deque
 
 
 class Line:
-    """The base of every serial emulator. With no `baud` it is USB, which has no rate and no delay."""
+    """The base of every serial emulator. With no `baud` it is USB, which has no rate and no delay.
+
+    An emulator adds `receive`; `advance`, which gives what it has sent since the last call; and `next_due`,
+    when that next has something to do.
+    """
 
     def __init__(self, baud: int | None) -> None:
         self.baud = baud

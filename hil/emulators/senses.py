@@ -50,19 +50,3 @@ class Magnetism(Protocol):
 
         Facing magnetic north in a clean field gives (+, 0); after a quarter turn to the left, (0, -).
         """
-
-
-class SerialDevice(Protocol):
-    """An emulator, as its cable's owner sees it."""
-
-    @property
-    def next_due(self) -> float:
-        """When `advance` next has something to do; infinite if nothing. `receive` and faults change it."""
-
-    def receive(self, now: float, data: bytes) -> None: ...
-
-    def advance(self, now: float) -> bytes:
-        """What the device has sent since the last call."""
-
-    def set_host_baud(self, baud: int) -> None:
-        """The host's end of the line changed its rate. At the wrong one, each side hears noise."""
