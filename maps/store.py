@@ -20,7 +20,8 @@ from placecell.maps.marks import Station, Zone
 from placecell.maps.places import Places
 from placecell.maps.track import Track
 
-FORMAT = 1
+FORMAT = 2
+"""In format 1 every sample's surface is in metres. Since 2 it may be in grains."""
 APPLICATION_ID = 0x504C4345
 LARGEST_PART = 1 << 28
 """Bytes, unpacked. A track of a million poses takes a quarter of this."""
@@ -78,6 +79,7 @@ class MapStore:
                 database.execute("DELETE FROM parts")
             database.executemany("DELETE FROM parts WHERE kind = ? AND number = ?", saved.keys() - parts)
             database.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", changed)
+            database.execute(f"PRAGMA user_version = {FORMAT}")
         self._saved = parts
 
     def contents(self) -> bytes:

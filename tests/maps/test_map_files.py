@@ -83,6 +83,14 @@ def test_saving_writes_only_what_changed(saved):
     assert_same(changed, read_map(saved))
 
 
+def test_a_save_marks_an_older_file_with_the_present_format(saved):
+    with closing(sqlite3.connect(saved)) as spy:
+        spy.execute("PRAGMA user_version = 1")
+        with closing(MapStore(saved)) as store:
+            store.save(store.load())
+        assert spy.execute("PRAGMA user_version").fetchone() == (FORMAT,)
+
+
 def test_a_save_that_fails_leaves_the_map_as_it_was(building, saved):
     with closing(MapStore(saved)) as store, pytest.raises(AttributeError):
         store.save(replace(store.load(), stations=(), zones=(replace(building.zones[0], corners=object()),)))
