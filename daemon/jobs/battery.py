@@ -7,6 +7,8 @@ from placecell.drivers.types import BaseReading
 
 SMOOTHING = 20.0
 """Seconds. The voltage dips whenever the motors pull."""
+RESTING = 3 * SMOOTHING
+"""For this long after a drive, the charge reads too low."""
 RESERVE = 0.08
 """The share of a charge that no job may count on: the robot must last until someone plugs it in."""
 LOW, RECOVERED = 0.2, 0.3

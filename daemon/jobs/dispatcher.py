@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple, Protocol
 
 from placecell.daemon.events import Alert, Fault
-from placecell.daemon.jobs.battery import Battery
+from placecell.daemon.jobs.battery import RESTING, Battery
 from placecell.daemon.jobs.ledger import Ledger, stage, wrong_state
 from placecell.daemon.jobs.states import DRIVING, HELD, WAITING
 from placecell.daemon.outbox import Outbox
@@ -204,6 +204,7 @@ class Dispatcher:
             state, totals["miss"] = State.AWAITING_RECEIPT if job.carrying else State.DONE, trip.miss
         else:
             state = State.AWAITING_LOAD if job.state is State.FETCHING else State.AWAITING_UNLOAD
+        self._battery_check_at = self._out.now + RESTING
         how_near = "" if trip.miss is None else f", {trip.miss * 100:.0f} cm from the taught spot"
         text = f"Arrived at “{trip.station}”{how_near}."
         self._out.emit(Alert("arrived", text, self._move(job, state, text, **totals)))

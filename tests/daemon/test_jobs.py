@@ -136,6 +136,18 @@ def test_a_flat_battery_refuses_new_jobs_and_holds_queued_ones_until_charged():
     assert office.job.state == "fetching"
 
 
+def test_the_sag_of_the_drive_does_not_end_a_wait_but_a_battery_that_stays_low_does():
+    office = Office()
+    office.dispatcher.send(Send(station="lab", source="store"))
+    office.wait()
+    office.charge(23.3)
+    office.end_drive(arrived=True)
+    office.wait(30)
+    assert office.job.state == "awaiting_load"
+    office.wait(31)
+    assert office.job.state == "failed" and "too low to wait" in office.job.reason
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_whatever_happens_no_load_is_dropped_and_the_goal_fits_the_job(seed):
     choose, office = random.Random(seed), Office()
