@@ -87,10 +87,10 @@ def pair(
 @subkernel
 def _linearise(
     target: Floats, source: Floats, partners: Ints, pose: Floats, scale: float, weak: Floats, system: Floats
-) -> tuple[int, float]:
-    """Fill the (3, 4) normal equations. Returns the inliers and the sum of their squared errors."""
+) -> int:
+    """Fill the (3, 4) normal equations. Returns how many points are inliers."""
     cos, sin = math.cos(pose[2]), math.sin(pose[2])
-    xx = xy = xt = yy = yt = tt = gx = gy = gt = squares = 0.0
+    xx = xy = xt = yy = yt = tt = gx = gy = gt = 0.0
     inliers = 0
     for point in range(len(source)):
         partner = partners[point]
@@ -109,8 +109,7 @@ def _linearise(
         if is_flat(target, partner):
             flat, nx, ny = True, target[partner, 2], target[partner, 3]
         squared = (nx * dx + ny * dy) ** 2 if flat else dx * dx + dy * dy
-        if squared < _INLIER**2:
-            inliers, squares = inliers + 1, squares + squared
+        inliers += squared < _INLIER**2
         weight = 1 / (_NOISE * (1 + squared / (4 * scale * scale))) ** 2
         for axis in range(1 if flat else 2):
             if not flat:
@@ -126,7 +125,7 @@ def _linearise(
     system[0, 0], system[0, 1], system[0, 2], system[0, 3] = xx, xy, xt, gx
     system[1, 0], system[1, 1], system[1, 2], system[1, 3] = xy, yy, yt, gy
     system[2, 0], system[2, 1], system[2, 2], system[2, 3] = xt, yt, tt, gt
-    return inliers, squares
+    return inliers
 
 
 @subkernel
@@ -153,7 +152,7 @@ def _step(
 
 
 @kernel(
-    "UniTuple(f8, 7)"
+    "UniTuple(f8, 6)"
     "(f8[:, ::1], i8[::1], Tuple((f8, f8, i8, i8)), f8[:, ::1], UniTuple(f8, 3), f8, f8, f8[:, ::1])"
 )
 def align(
@@ -165,12 +164,12 @@ def align(
     slack: float,
     turn_slack: float,
     system: Floats,
-) -> tuple[float, float, float, float, float, float, float]:
-    """Returns x, y, theta, overlap, error, grip and the weak direction, as in `Match`."""
+) -> tuple[float, float, float, float, float, float]:
+    """Returns x, y, theta, overlap, grip and the weak direction, as in `Match`."""
     pose, weak, partners = np.zeros(3), np.zeros(2), np.empty(len(source), np.int64)
     pose[0], pose[1], pose[2] = guess
     scale = min(max(slack + 2 * turn_slack, _FINEST_SCALE), 0.16)
-    inliers, squares, least, direction = 0, 0.0, 0.0, 0.0
+    inliers, least, direction = 0, 0.0, 0.0
     since_pairing = math.inf
     for _ in range(12):
         if since_pairing > _SAME_PARTNERS:
@@ -178,7 +177,7 @@ def align(
             since_pairing = 0.0
         movement = 0.0
         for _ in range(2):
-            inliers, squares = _linearise(target, source, partners, pose, scale, weak, system)
+            inliers = _linearise(target, source, partners, pose, scale, weak, system)
             xx, xy, yy = system[0, 0], system[0, 1], system[1, 1]
             least = (xx + yy) / 2 - math.sqrt((xx - yy) ** 2 / 4 + xy * xy)
             direction = math.atan2(-2 * xy, yy - xx) / 2
@@ -192,5 +191,4 @@ def align(
             break
         if movement < scale:
             scale = max(scale / 2, _FINEST_SCALE)
-    overlap, error = inliers / max(len(source), 1), math.sqrt(squares / max(inliers, 1))
-    return pose[0], pose[1], pose[2], overlap, error, least * _NOISE**2, direction
+    return pose[0], pose[1], pose[2], inliers / max(len(source), 1), least * _NOISE**2, direction

@@ -15,8 +15,6 @@ class Match(NamedTuple):
     """The scan's, in the target's frame."""
     overlap: float
     """The share of the scan that lies within 10 cm of the target."""
-    error: float
-    """The root mean square distance of that share."""
     grip: float
     """How many points' worth of evidence fix the worst direction. Near 0 in a bare corridor."""
     weak_direction: float
@@ -37,10 +35,10 @@ class Target:
         The slacks are the guess's standard deviations. It holds in whatever direction the scan leaves open.
         """
         system = np.empty((3, 4))
-        x, y, theta, overlap, error, grip, weak_direction = icp.align(
+        x, y, theta, overlap, grip, weak_direction = icp.align(
             self.surface, self.starts, self.grid, scan, guess[:], slack, turn_slack, system
         )
-        return Match(Pose(x, y, wrap(theta)), overlap, error, grip, weak_direction, system[:, :3])
+        return Match(Pose(x, y, wrap(theta)), overlap, grip, weak_direction, system[:, :3])
 
     def search(self, scan: Floats, guess: Pose, radius: float, turn: float, count: int = 3) -> list[Match]:
         """The best distinct fits within `radius` and `turn` of a poor guess, best first.
