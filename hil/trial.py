@@ -11,6 +11,7 @@ import numpy as np
 from placecell.daemon import protocol
 from placecell.daemon.chauffeur import POSE_KEY
 from placecell.daemon.events import Stored
+from placecell.daemon.jobs.dispatcher import LINGER
 from placecell.daemon.protocol import ErrorCode, Job, JobState, Refusal
 from placecell.daemon.settings import Settings
 from placecell.daemon.shell.recorder import Recorder
@@ -182,7 +183,7 @@ class Trial:
     def charge(self) -> None:
         """Let the robot get home if it is on its way, and plug it in until it is full."""
         rig, battery = self.rig, self.world.body.battery
-        rig.wait(1.0)
+        rig.wait(LINGER + 1.0)
         rig.wait_until(lambda: rig.health.mode != "driving", LONGEST_DELIVERY)
         battery.plugged_in = True
         rig.wait_until(lambda: battery.charge >= 1, LONGEST_DELIVERY)

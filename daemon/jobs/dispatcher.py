@@ -16,6 +16,8 @@ from placecell.daemon.trips import Trip
 ATTEMPTS = 2
 PATIENCE_WHEN_LOST = 30.0
 BATTERY_CHECK = 10.0
+LINGER = 15.0
+"""Even on a low battery it stays this long where a job ended: someone sent it there."""
 
 
 class Site(Protocol):
@@ -178,8 +180,10 @@ class Dispatcher:
                 self._move(job, first, f"Driving to “{job.source or job.station}”.")
                 return
             self._battery.ask_for_plug()
-        rested = now - self._since >= self._settings.go_home_after
-        if home and self._away_from_home and (rested or self._battery.low or self._short_of_charge):
+        stay = self._settings.go_home_after
+        if self._battery.low or self._short_of_charge:
+            stay = min(stay, LINGER)
+        if home and self._away_from_home and now - self._since >= stay:
             self._away_from_home, self.goal = False, Goal(home, None, 0)
 
     def _watch_wait(self, job: Job) -> None:

@@ -136,6 +136,18 @@ def test_a_flat_battery_refuses_new_jobs_and_holds_queued_ones_until_charged():
     assert office.job.state == "fetching"
 
 
+def test_on_a_low_battery_it_stays_a_moment_where_it_was_sent_and_then_goes_home():
+    office = Office()
+    office.dispatcher.send(Send(station="lab"))
+    office.wait()
+    office.charge(23.4)
+    office.end_drive(arrived=True)
+    office.wait(10)
+    assert office.dispatcher.goal is None
+    office.wait(10)
+    assert office.dispatcher.goal.station == "dock"
+
+
 def test_the_sag_of_the_drive_does_not_end_a_wait_but_a_battery_that_stays_low_does():
     office = Office()
     office.dispatcher.send(Send(station="lab", source="store"))
