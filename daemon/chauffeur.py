@@ -35,7 +35,7 @@ class Chauffeur:
         self.localiser = Localiser(atlas.building)
         self.pilot = Pilot(settings, atlas.building)
         self._out, self._atlas = out, atlas
-        self._saved_pose = Pose()
+        self._saved_pose: Pose | None = None
         if saved_pose and len(atlas.building.track):
             self._saved_pose = msgspec.json.decode(saved_pose, type=Pose)
             self.localiser.hint(self._saved_pose)
@@ -114,8 +114,9 @@ class Chauffeur:
 
     def remember_pose(self) -> None:
         """For the next start, which tries this pose first."""
-        moved = self.fix.pose.relative_to(self._saved_pose)
-        if not self.doubt and max(map(abs, moved)) > WORTH_SAVING:
+        saved = self._saved_pose
+        moved = saved is None or max(map(abs, self.fix.pose.relative_to(saved))) > WORTH_SAVING
+        if moved and not self.doubt:
             self._saved_pose = self.fix.pose
             self._out.emit(SaveValue(POSE_KEY, msgspec.json.encode(tuple(map(float, self.fix.pose)))))
 

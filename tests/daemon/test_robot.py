@@ -6,9 +6,10 @@ import pytest
 from placecell.daemon import protocol as p
 from placecell.daemon.events import Answer, Asked, Publish, SaveMap, StorageChanged
 from placecell.drivers.ports import Grant
-from placecell.drivers.types import STILL
+from placecell.drivers.types import STILL, Pose
 from placecell.hil.trial import CALM, Trial
-from placecell.hil.world.plans import load_floor
+from placecell.hil.world.plans import load_floor, thesis_room
+from placecell.hil.world.tour import Stop
 from placecell.maps.building import Building
 
 
@@ -169,3 +170,11 @@ def test_jobs_that_outlive_their_map_fail_and_a_new_map_can_be_taught(office):
     job = office.send("dock")
     assert rig.wait_until(lambda: rig.jobs[job].state == "done", 30)
     assert (rig.jobs[orphan].state, rig.jobs[orphan].reason) == ("failed", "“home” is no longer on the map.")
+
+
+def test_a_robot_parked_where_teaching_began_knows_so_after_a_restart_in_a_symmetric_room():
+    stops = [Stop("home", Pose(1.6, 1.9, 0.0)), Stop("kitchen", Pose(3.2, 1.9, 0.0))]
+    trial = Trial(thesis_room(), 0, CALM, stations=stops).teach()
+    trial.restart()
+    assert trial.rig.health.localisation == "tracking"
+    assert trial.rig.robot.parts.chauffeur.fix.pose.distance_to(Pose()) < 0.2
