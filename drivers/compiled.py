@@ -16,6 +16,8 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.extending import is_jitted
 
+from placecell.drivers.kernel_cache import cache_root
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -54,11 +56,9 @@ def _compile(function: Function, signature: str, folder: Path) -> Function:
 
 def _cache_folder(function: Callable[..., Any]) -> Path:
     """numba misses edits to a callee in another file, so the folder's name covers those files too."""
-    users_caches = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111
-    root = Path(os.environ.get("CACHE_DIRECTORY") or Path(users_caches, "placecell"))
     sources = sorted(_sources(function, set()))
     digest = hashlib.sha256(b"".join(map(_read_once, sources))).hexdigest()[:16]
-    return root / f"{function.__module__}-{digest}"
+    return cache_root() / f"{function.__module__}-{digest}"
 
 
 def _sources(function: Callable[..., Any], found: set[str]) -> set[str]:

@@ -7,6 +7,7 @@ import sys
 
 from placecell.daemon.cli.output import Config
 from placecell.daemon.settings_file import load_settings
+from placecell.drivers.kernel_cache import compile_aside
 
 M_MMAP_THRESHOLD, M_ARENA_MAX = -3, -8
 
@@ -21,6 +22,7 @@ def run(*, config: Config = None) -> None:
         placecell run --config robot.toml
     """
     settings = load_settings(config)
+    compile_aside()
     _keep_heap_small()
     usual = gc.get_threshold()
     gc.set_threshold(100_000)  # The imports make much that lives for ever, and little garbage.

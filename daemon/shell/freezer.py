@@ -120,7 +120,7 @@ def _core_modules() -> set[str]:
                 found.add(name)
                 if not hasattr(sys.modules[name], "__path__"):  # A package also lists what others imported.
                     waiting.append(sys.modules[name])
-    return found - {"placecell.drivers.compiled"}
+    return found - {"placecell.drivers.compiled", "placecell.drivers.kernel_cache"}
 
 
 def _array(dtype: Any, shape: tuple[int, ...], data: bytes) -> Any:

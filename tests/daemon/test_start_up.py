@@ -1,20 +1,25 @@
 import subprocess
 import sys
-from pathlib import Path
 
-import placecell.daemon
+from placecell.drivers import kernel_cache
+from placecell.drivers.kernel_cache import compile_aside, kernel_sources
 
 LOADED = "import sys, placecell.daemon.shell.daemon; print(*sys.modules)"
 
 
 def test_every_kernel_is_compiled_by_the_daemons_imports_and_so_before_it_is_ready():
     loaded = subprocess.run([sys.executable, "-c", LOADED], capture_output=True, text=True, check=True)
-    root = Path(placecell.daemon.__file__).resolve().parents[1]
-    with_kernels = {
-        ".".join(["placecell", *path.relative_to(root).with_suffix("").parts])
-        for folder in ("daemon", "maps", "drivers")
-        for path in (root / folder).rglob("*.py")
-        if "@kernel(" in path.read_text()
-    }
+    with_kernels = set(kernel_sources("daemon", "maps", "drivers"))
     assert with_kernels
     assert with_kernels - set(loaded.stdout.split()) == set()
+
+
+def test_kernels_are_compiled_aside_once_and_only_if_the_cache_can_keep_them(tmp_path, monkeypatch):
+    (tmp_path / "a file").touch()
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (tmp_path / "noting.py").write_text(f"open({str(tmp_path / 'runs')!r}, 'a').write('x')")
+    monkeypatch.setattr(kernel_cache, "kernel_sources", lambda *_: {"noting": b""})
+    for cache, runs in (("cache", "xx"), ("cache", "xx"), ("a file/cache", "xx"), ("another", "xxxx")):
+        monkeypatch.setenv("CACHE_DIRECTORY", str(tmp_path / cache))
+        compile_aside()
+        assert (tmp_path / "runs").read_text() == runs
