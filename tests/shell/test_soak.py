@@ -69,6 +69,10 @@ def test_memory_and_disk_stay_bounded(office, tmp_path):
             gc.collect()
             memory.append(of_this_process("status", "VmRSS"))
             disk.append(sum(path.stat().st_size for path in (tmp_path / "recordings").iterdir()))
+            print(
+                f"{rig.now / 3600:.1f} h: {memory[-1]} kB of memory, {disk[-1]} bytes of recordings",
+                flush=True,
+            )
     settled = memory[min(5, len(memory) // 2) :]
     growth, parked_rate = max(settled) / settled[0] - 1, parked_bytes / parked_time * 86400
     arrived = sum(delivery.arrived for delivery in trial.deliveries)
