@@ -15,7 +15,7 @@ HALF_WIDTH, STAND_OFF = 0.5, 1.0
 COASTING = 0.35
 """Seconds' worth of motion that follow the order to stop."""
 PATIENCE = 6.0
-"""A move that the guard holds up for this long is given up."""
+"""A move that the guard holds up for this long without a break is given up."""
 
 Move = Generator[Twist, None, float]
 """Yields what to ask for, and returns how far it got."""
@@ -66,7 +66,7 @@ class Routine:
             yield STILL if (blocked := bool(twist.speed) and self._room() < 0) else twist
             rate = abs(self._measured.speed if twist.speed else self._measured.turn_rate)
             done += rate * self._elapsed
-            held_up += self._elapsed * (blocked or rate < 0.03)
+            held_up = held_up + self._elapsed if blocked or rate < 0.03 else 0.0
         while max(map(abs, self._measured)) > 0.03:
             yield STILL
         return done + rate * COASTING
