@@ -100,7 +100,7 @@ class Drive:
         self._planner = Planner(scene, route, self._dock.station, terrain, vehicle)
 
     def _back_off(self, scene: Scene, planner: Planner, retreat: Retreat) -> Twist:
-        if (wish := retreat.steer(scene.now, scene.pose)) is None:
+        if (wish := retreat.steer(scene.now, scene.pose, self._stood)) is None:
             self._retreat, self._stood = None, 0.0
             planner.start_over(scene)
         return wish or STILL

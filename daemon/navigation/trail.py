@@ -8,6 +8,7 @@ from placecell.drivers.types import Pose, Twist
 
 _KEPT = 8
 _PACE, _SECONDS = 0.2, 6.0
+_REFUSED, _OFF_TRAIL = 1.5, 0.1
 
 
 class Trail:
@@ -23,19 +24,27 @@ class Trail:
             self._poses.append(pose)
 
     def retreat(self, now: float) -> "Retreat":
-        return Retreat(list(self._poses), now + _SECONDS)
+        return Retreat(list(self._poses), now)
 
 
 class Retreat:
     """Frees a robot that the guard holds fast, and anyone whom it has hemmed in."""
 
-    def __init__(self, poses: list[Pose], until: float) -> None:
-        self._poses, self._until = poses, until
+    def __init__(self, poses: list[Pose], now: float) -> None:
+        self._poses, self._began, self._straight = poses, now, False
 
-    def steer(self, now: float, pose: Pose) -> Twist | None:
-        """None once it is over."""
-        while self._poses and now < self._until:
-            ahead, _, turn = self._poses[-1].relative_to(pose)
+    def steer(self, now: float, pose: Pose, stood: float) -> Twist | None:
+        """None once it is over.
+
+        The guard refuses even the slightest turn towards something that is too near, but not going
+        straight alongside it.
+        """
+        self._straight |= min(stood, now - self._began) > _REFUSED
+        while self._poses and now < self._began + _SECONDS:
+            ahead, aside, turn = self._poses[-1].relative_to(pose)
+            turn *= not self._straight
+            if abs(aside) > _OFF_TRAIL:
+                return None
             if (length := math.hypot(ahead, TURN * turn)) > SPACING:
                 return Twist(_PACE * ahead / length, _PACE * turn / length)
             self._poses.pop()
