@@ -92,7 +92,7 @@ class Interlock:
     def hold(self, twist: Twist) -> None:
         if self.hand is None and not self.latched:
             self._epoch += 1
-        self._hand = Twist(_clip(twist.speed, self._hand_speed), _clip(twist.turn_rate, HAND_TURN_RATE))
+        self._hand = twist.within(Twist(self._hand_speed, HAND_TURN_RATE))
         self._hand_until = self._out.now + HOLD
 
     def watch_devices(self, trouble: str | None) -> None:
@@ -147,7 +147,3 @@ class Interlock:
             self.grant(STILL)
         elif self._out.now - self._granted_at > RENEWAL:
             self.grant(self.granted)
-
-
-def _clip(value: float, limit: float) -> float:
-    return max(-limit, min(limit, value))

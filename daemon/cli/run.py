@@ -38,7 +38,7 @@ def run(*, config: Config = None) -> None:
 
 
 def _keep_heap_small() -> None:
-    """Left alone, glibc gives each thread a heap and keeps freed arrays in it: 15 MB in a real building."""
+    """Left alone, glibc gives each thread a heap and keeps freed arrays in it."""
     libc = ctypes.CDLL(None)
     libc.mallopt(M_ARENA_MAX, 1)
     libc.mallopt(M_MMAP_THRESHOLD, 128 * 1024)

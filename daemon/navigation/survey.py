@@ -10,6 +10,7 @@ from placecell.maps.building import Building
 from placecell.maps.graphs import pieces_of
 from placecell.maps.matching.sight import clearance_at
 from placecell.maps.matching.surfaces import ROUGH
+from placecell.maps.matching.views import flat_rows
 from placecell.maps.track import Track
 
 LEAST_SPARE = 0.12
@@ -100,5 +101,5 @@ def _extent(track: Track, stretch: Ints) -> float:
 
 def _grip(surface: Floats) -> float:
     """How many points of a scan face the direction that it fixes worst."""
-    normals = surface[:, 2:] * np.where(np.square(surface[:, 2:]).sum(axis=1) > ROUGH, 1.0, ROUGH)[:, None]
+    normals = surface[:, 2:] * np.where(flat_rows(surface), 1.0, ROUGH)[:, None]
     return float(np.linalg.eigvalsh(normals.T @ normals)[0])

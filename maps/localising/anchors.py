@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from placecell.drivers.compiled import kernel
 from placecell.drivers.types import Floats, Ints, Octets
 from placecell.maps.matching.surfaces import ROUGH, is_flat, merged
+from placecell.maps.matching.views import flat_rows
 
 BUDGET = 192
 REACH = 12.0
@@ -30,7 +31,7 @@ def anchor_of(surface: Floats, members: Floats) -> tuple[NDArray[np.int16], Octe
     chosen = _spread(*merged(surface, _FINEST), members)
     turns = np.arctan2(chosen[:, 3], chosen[:, 2]) / math.tau
     facings = np.where(
-        np.hypot(chosen[:, 2], chosen[:, 3]) > (1 + ROUGH) / 2,
+        flat_rows(chosen),
         np.rint(turns * _FLAT_FACINGS) % _FLAT_FACINGS,
         np.rint(turns * _ROUGH_FACINGS) % _ROUGH_FACINGS + _FLAT_FACINGS,
     )

@@ -10,8 +10,8 @@ from placecell.maps.localising.judging import judge, turned_away
 from placecell.maps.localising.surroundings import Surroundings
 from placecell.maps.localising.trail import Key, restrained
 from placecell.maps.matching.matcher import Match, Target
-from placecell.maps.matching.surfaces import ROUGH, moved
-from placecell.maps.matching.views import sightings
+from placecell.maps.matching.surfaces import moved
+from placecell.maps.matching.views import flat_rows, sightings
 
 SLIDE = 0.8
 UNFIXED = 0.4
@@ -61,7 +61,7 @@ def _explained_after(target: Target, panorama: Floats, match: Match, slide: floa
 
 def _across_the_track(surface: Floats, poses: Floats) -> int:
     """How many points of wall stand where the robot was driven. A shut door gives a few."""
-    walls = surface[surface[:, 2] ** 2 + surface[:, 3] ** 2 > ROUGH, :2]
+    walls = surface[flat_rows(surface), :2]
     return int(np.isfinite(KDTree(poses[:, :2]).query(walls, distance_upper_bound=0.2)[0]).sum())
 
 

@@ -14,7 +14,8 @@ from placecell.maps.localising.surroundings import Surroundings
 from placecell.maps.localising.trail import FEW_POINTS, Trail
 from placecell.maps.matching import correlation
 from placecell.maps.matching.signatures import look_up, signature
-from placecell.maps.matching.surfaces import ROUGH, merged
+from placecell.maps.matching.surfaces import merged
+from placecell.maps.matching.views import flat_rows
 from placecell.maps.places import SIGNATURE_UNIT, Places
 from placecell.maps.poses import apart
 from placecell.maps.track import Track
@@ -112,7 +113,7 @@ class Search:
             return []
         pose = best.frame.compose(self.origin)
         walls = Surroundings(self._track, self._places, pose).target.surface
-        ground = (walls[:, :2] + walls[:, 2:])[np.hypot(walls[:, 2], walls[:, 3]) > (1 + ROUGH) / 2]
+        ground = (walls[:, :2] + walls[:, 2:])[flat_rows(walls)]
         ground = ground[apart(ground, self._track.poses[self._track.nearest_each(ground)]) > OFF_TRACK].T
         order, centres = np.hypot(ground[0] - pose.x, ground[1] - pose.y), list[Pose]()
         while len(centres) < TWIN_WINDOWS and np.isfinite(order).any():
@@ -161,7 +162,7 @@ def _facings_of(surface: Floats) -> NDArray[np.complex128]:
     """The spectrum of the directions in which a surface's walls face."""
     nx, ny = surface[:, 2], surface[:, 3]
     bins = np.rint(np.arctan2(ny, nx) * (_FACINGS / math.tau)).astype(np.int64) % _FACINGS
-    return np.fft.rfft(np.sqrt(np.bincount(bins, nx * nx + ny * ny > ROUGH, _FACINGS)))
+    return np.fft.rfft(np.sqrt(np.bincount(bins, flat_rows(surface), _FACINGS)))
 
 
 def _headings(seen: NDArray[np.complex128], mapped: NDArray[np.complex128]) -> list[float]:

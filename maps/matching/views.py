@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from placecell.drivers.types import Floats, Ints, Pose
+from placecell.drivers.types import Bools, Floats, Ints, Pose
 from placecell.maps.matching.sight import horizon_of, witness
-from placecell.maps.matching.surfaces import moved
+from placecell.maps.matching.surfaces import ROUGH, moved
 
 
 def gathered(surfaces: Iterable[Floats], poses: ArrayLike) -> Floats:
@@ -22,3 +22,8 @@ def sightings(scans: Iterable[tuple[Pose, Floats]], surface: Floats) -> Ints:
     for pose, scan in scans:
         witness(horizon_of(scan), surface, *pose.inverse(), tally)
     return tally
+
+
+def flat_rows(surface: Floats) -> Bools:
+    """`surfaces.is_flat` for every point at once."""
+    return surface[:, 2] ** 2 + surface[:, 3] ** 2 > ROUGH
