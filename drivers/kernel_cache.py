@@ -25,10 +25,12 @@ def compile_aside() -> None:
     with suppress(OSError):  # Without a cache, the imports compile.
         if not done.exists():
             done.parent.mkdir(parents=True, exist_ok=True)
-            done.touch()  # First, to learn whether anything can be kept there.
+            begun = done.with_suffix(".begun")
+            begun.touch()  # First, to learn whether anything can be kept there.
             imports = [f"import {', '.join(share)}" for share in shares]
             for compiler in [subprocess.Popen([sys.executable, "-P", "-c", each]) for each in imports]:
                 compiler.wait()
+            begun.replace(done)
 
 
 def kernel_sources(*packages: str) -> dict[str, bytes]:

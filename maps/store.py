@@ -23,6 +23,7 @@ from placecell.maps.track import Track
 FORMAT = 2
 """In format 1 every sample's surface is in metres. Since 2 it may be in grains."""
 APPLICATION_ID = 0x504C4345
+IN_MEMORY = Path(":memory:")
 LARGEST_PART = 1 << 28
 """Bytes, unpacked. A track of a million poses takes a quarter of this."""
 
@@ -67,6 +68,7 @@ class MapStore:
     def load(self) -> Building:
         with _explained(self._path):
             building = _load(self._database)
+            self._database.execute("PRAGMA shrink_memory")  # These pages will not be read again.
         self._saved = _parts(building)
         return building
 
@@ -81,6 +83,15 @@ class MapStore:
             database.executemany("INSERT OR REPLACE INTO parts VALUES (?, ?, ?)", changed)
             database.execute(f"PRAGMA user_version = {FORMAT}")
         self._saved = parts
+
+    def copy_in_memory(self) -> "MapStore":
+        """A store that already holds what was last loaded or saved here, so that it need not pack that."""
+        copy = MapStore(IN_MEMORY)
+        if self._saved is not None:
+            with _explained(self._path):
+                copy._database.deserialize(self.contents())
+            copy._saved = self._saved
+        return copy
 
     def contents(self) -> bytes:
         """The bytes of a map file that holds what was last saved."""

@@ -5,6 +5,7 @@ import gc
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from placecell.drivers.errors import PlacecellError
 
@@ -45,6 +46,8 @@ def _run(words: Sequence[str]) -> int:
             return _stop(None)
         case ["stop", "--config", config]:
             return _stop(config)
+        case ["run", "--config", config]:
+            return _launch(config)
     from placecell.daemon.cli.menu import dispatch
 
     gc.enable()
@@ -58,6 +61,14 @@ def _stop(config: str | None) -> int:
     with Client(config, key=os.environ.get(KEY_VARIABLE)) as client:
         client.stop()
     print(STOPPED)
+    return 0
+
+
+def _launch(config: str) -> int:
+    """As the service starts it. The argument parser would stay in the daemon's memory for good."""
+    from placecell.daemon.shell.launch import launch
+
+    launch(Path(config))
     return 0
 
 

@@ -1,15 +1,7 @@
 """`placecell run`."""
 
-import ctypes
-import gc
-import importlib
-import sys
-
 from placecell.daemon.cli.output import Config
-from placecell.daemon.settings_file import load_settings
-from placecell.drivers.kernel_cache import compile_aside
-
-M_MMAP_THRESHOLD, M_ARENA_MAX = -3, -8
+from placecell.daemon.shell.launch import launch
 
 
 def run(*, config: Config = None) -> None:
@@ -21,32 +13,4 @@ def run(*, config: Config = None) -> None:
 
         placecell run --config robot.toml
     """
-    settings = load_settings(config)
-    compile_aside()
-    _keep_heap_small()
-    usual = gc.get_threshold()
-    gc.set_threshold(100_000)  # The imports make much that lives for ever, and little garbage.
-    _import_structlog_alone()
-    from placecell.daemon.shell.daemon import serve
-    from placecell.daemon.shell.journal import logging_to_stderr
-
-    gc.collect(1)
-    gc.freeze()  # A full collection would otherwise walk all of numba, in the middle of some tick.
-    gc.set_threshold(*usual)
-    with logging_to_stderr():
-        serve(settings)
-
-
-def _keep_heap_small() -> None:
-    """Left alone, glibc gives each thread a heap and keeps freed arrays in it."""
-    libc = ctypes.CDLL(None)
-    libc.mallopt(M_ARENA_MAX, 1)
-    libc.mallopt(M_MMAP_THRESHOLD, 128 * 1024)
-
-
-def _import_structlog_alone() -> None:
-    """It would load `rich`, if it could find it, for tracebacks that we do not use: 5 MB and 50 ms."""
-    if "rich" not in sys.modules:
-        sys.modules["rich"] = None  # type: ignore[assignment]
-        importlib.import_module("structlog")
-        del sys.modules["rich"]
+    launch(config)

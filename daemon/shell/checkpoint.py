@@ -94,10 +94,6 @@ def _frozen(robot: Robot, tasks: Tasks) -> freezer.Frozen | None:
         return None
 
 
-def map_packer() -> MapStore:
-    return MapStore(Path(":memory:"))
-
-
 def recorded_settings(recording: Recording) -> Settings:
     return recording.decoded(SETTINGS, Settings)
 

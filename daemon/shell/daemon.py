@@ -60,9 +60,9 @@ class Daemon:
             on_trouble=lambda trouble: self.step(StorageChanged(time.monotonic(), trouble)),
         )
         self._recording = ThreadPoolExecutor(1, "recorder")
-        self._recorder = (
-            Recorder(self._robot, stored, self._recording) if settings.recording.enabled else None
-        )
+        self._recorder: Recorder | None = None
+        if settings.recording.enabled:
+            self._recorder = Recorder(self._robot, stored, self._recording, storage.copy_of_map())
         self._worker = Worker(self.step, self._crash)
         self._stopwatch = Stopwatch()
         self._hook = Hook(settings.hook)

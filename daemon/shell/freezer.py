@@ -17,6 +17,7 @@ import zstandard
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from placecell.daemon import robot
+from placecell.daemon.protocol import Job, LearningMessage, MapMessage, RouteMessage, ScanMessage
 from placecell.daemon.settings import HookSettings
 from placecell.maps.archive import Archive, Sample
 from placecell.maps.building import Building, Revision
@@ -24,7 +25,10 @@ from placecell.maps.marks import Station, Zone
 from placecell.maps.places import Places
 from placecell.maps.track import Track
 
-_NEVER_CHANGED = {Building, Track, Places, Sample, Station, Zone, Revision}
+_NEVER_CHANGED = {
+    *(Building, Track, Places, Sample, Station, Zone, Revision),
+    *(Job, MapMessage, RouteMessage, ScanMessage, LearningMessage),
+}
 _SCALARS = (np.float64, np.float32, np.int64, np.int32, np.uint8, np.bool_)
 _ADMITTED = {
     "builtins": {"complex", "float", "int", "list", "range", "slice"},
@@ -42,7 +46,7 @@ _ADMITTED = {
 
 
 class Frozen(NamedTuple):
-    """The quick half of the work, done between two steps. The map's parts are only pointed at."""
+    """The quick half of the work, done between two steps. What never changes is only pointed at."""
 
     pickled: bytes
     unchanging: list[object]

@@ -27,6 +27,7 @@ from placecell.daemon.shell.transcript import Step, read_steps
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.files import replacing
 from placecell.drivers.logs.recording import Recording, RecordingWriter
+from placecell.maps.store import IN_MEMORY, MapStore
 
 
 class Playback:
@@ -126,7 +127,7 @@ def clip(recording: Recording, target: Path, start: float, until: float) -> floa
                 break
         cut = playback.checkpoint()
         opening = msgspec.structs.replace(opening, time=cut.time, wall_time=cut.wall_time)
-        with closing(checkpoint.map_packer()) as packer:
+        with closing(MapStore(IN_MEMORY)) as packer:
             attachments = cut.attachments(packer)
     length = None
     with replacing(target) as draft:

@@ -25,6 +25,7 @@ from placecell.daemon.shell.checkpoint import Checkpoint, Tasks
 from placecell.daemon.shell.reels import Reel, Reels
 from placecell.daemon.shell.shelf import Shelf
 from placecell.daemon.shell.transcript import Step, crash_fault
+from placecell.maps.store import IN_MEMORY, MapStore
 
 SEGMENT = 10.0
 """Seconds between checkpoints, and so the most that a recording starts ahead of what it is for."""
@@ -54,11 +55,13 @@ class _Take:
 class Recorder:
     """Make it before the robot's first step, and tell it of each. Without a `thread` it writes at once."""
 
-    def __init__(self, robot: Robot, stored: Stored, thread: Executor | None = None) -> None:
+    def __init__(
+        self, robot: Robot, stored: Stored, thread: Executor | None = None, packer: MapStore | None = None
+    ) -> None:
         settings = robot.parts.settings
         self._robot, self._thread = robot, thread
         self._cap = settings.recording.max_megabytes * 1_000_000
-        self._reels = Reels(Shelf(Path(settings.data)), self._cap)
+        self._reels = Reels(Shelf(Path(settings.data)), self._cap, packer or MapStore(IN_MEMORY))
         self._values = dict(stored.values)
         self._tasks: Tasks = {}
         self._segments = deque([self._new_segment()], maxlen=math.ceil(LEAD_UP / SEGMENT) + 1)

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import structlog
 
-from placecell.daemon.shell.checkpoint import Checkpoint, map_packer
+from placecell.daemon.shell.checkpoint import Checkpoint
 from placecell.daemon.shell.shelf import Shelf
 from placecell.daemon.shell.transcript import Step
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.logs.recording import Opening, RecordingWriter
+from placecell.maps.store import MapStore
 
 RELEASE = version("placecell")
 RESERVE = 3_000_000
@@ -35,9 +36,8 @@ class Reel:
 
 
 class Reels:
-    def __init__(self, shelf: Shelf, cap: int) -> None:
-        self._shelf, self._cap = shelf, cap
-        self._packer = map_packer()
+    def __init__(self, shelf: Shelf, cap: int, packer: MapStore) -> None:
+        self._shelf, self._cap, self._packer = shelf, cap, packer
         self._open: list[Reel] = []
 
     def open(self, reel: Reel, checkpoint: Checkpoint) -> None:

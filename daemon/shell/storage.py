@@ -114,6 +114,10 @@ class Storage:
             rows = self._database.execute("SELECT key, digest, reply FROM receipts ORDER BY serial")
             return list(map(Receipt._make, rows))
 
+    def copy_of_map(self) -> MapStore:
+        """In memory. Call `load` before this."""
+        return self._maps.copy_in_memory()
+
     def commit(self, effects: Iterable[Effect | Receipt]) -> None:
         """Make the saves among `effects` durable, all or none. If that fails, the next call tries again."""
         unsaved = self._unsaved

@@ -58,8 +58,8 @@ def _introduce(path: str, daemon: Channel) -> tuple[arcos.Config, int]:
         while not handshake.config:
             if not daemon.is_open or time.monotonic() - began > 6:
                 raise PlacecellError(SILENT)
-            daemon.wait(handshake.next_due - time.monotonic(), cable.handle)
-            for payload in decoder.feed(cable.read()):
+            _, has_bytes = daemon.wait(handshake.next_due - time.monotonic(), cable.handle)
+            for payload in decoder.feed(cable.read()) if has_bytes else ():
                 handshake.hear(time.monotonic(), payload)
             for action in handshake.tick(time.monotonic()):
                 cable.perform(action)
@@ -115,11 +115,11 @@ class _Robot:
         self._robot.waitForRunExit(2000)
 
     def serve(self) -> None:
-        grants = self._daemon.wait(min(POLL, self._lease.expires - time.monotonic()))
+        grant, _ = self._daemon.wait(min(POLL, self._lease.expires - time.monotonic()))
         now = time.monotonic()
         if self._lease.lapse(now):
             self._daemon.emit(LeaseExpired(now))
-        for grant in grants:
+        if grant:
             self._lease.renew(now, grant)
         may_move = self._motors_on and self.silence <= STALE
         setpoints = self._lease.setpoints(self._chassis) if may_move else (0, 0)

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import select
 import termios
 
 from placecell.drivers.base.arcos import BAUD_RATES
@@ -17,8 +16,7 @@ class Cable:
         self.handle = self._port.fileno()
 
     def read(self) -> bytes:
-        if not select.select([self.handle], [], [], 0)[0]:
-            return b""
+        """Only once it is ready: a port that has nothing to say reads like one that has gone."""
         if not (data := os.read(self.handle, 4096)):
             raise OSError(errno.EIO, os.strerror(errno.EIO))
         return data

@@ -35,19 +35,17 @@ class Channel:
     def hang_up(self) -> None:
         self.is_open = False
 
-    def wait(self, seconds: float, port: int | None = None) -> list[Grant]:
-        """Sleep until a grant comes, `port` has bytes or the time is up."""
+    def wait(self, seconds: float, port: int | None = None) -> tuple[Grant | None, bool]:
+        """Sleep until a grant comes, `port` has bytes or the time is up. Gives the first two."""
         watched = [self._socket.fileno()] if self.is_open else []
         ready, _, _ = select.select(watched if port is None else [*watched, port], [], [], max(seconds, 0.0))
-        if self._socket.fileno() not in ready:
-            return []
-        grants = []
+        return self._take_grant() if self._socket.fileno() in ready else None, port in ready
+
+    def _take_grant(self) -> Grant | None:
         try:
-            while message := self._socket.recv(LONGEST_MESSAGE):
-                grants.append(self._decoder.decode(message))
-        except BlockingIOError:
-            return grants if self.is_open else []
+            message = self._socket.recv(LONGEST_MESSAGE)
         except ConnectionError:
-            pass
-        self.hang_up()
-        return []
+            message = b""
+        if not message:
+            self.hang_up()
+        return self._decoder.decode(message) if self.is_open else None

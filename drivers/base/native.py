@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from placecell.drivers.base import arcos
 from placecell.drivers.base.cable import Cable
@@ -14,9 +14,27 @@ from placecell.drivers.ports import LeaseExpired, Opened, PortAction, Received, 
 from placecell.drivers.settings import BaseSettings
 
 
+class Pieces:
+    """A packet trickles in. The daemon hears of it once, under the time at which it began."""
+
+    def __init__(self) -> None:
+        self._begun: Received | None = None
+
+    def joined(self, piece: Received, more_to_come: bool) -> Iterator[Received]:
+        begun, self._begun = self._begun, None
+        if begun and arcos.HEADER in piece.data:
+            yield begun
+        elif begun:
+            piece = Received(begun.time, PORT, begun.data + piece.data)
+        if more_to_come and len(piece.data) < arcos.LONGEST_COUNT:
+            self._begun = piece
+        else:
+            yield piece
+
+
 def drive(settings: BaseSettings, lease: Lease, daemon: Channel) -> None:
     """Returns when the daemon has gone and the robot stands. Raises OSError when the port has gone."""
-    link = ArcosLink(settings, lease)
+    link, pieces = ArcosLink(settings, lease), Pieces()
 
     def perform(actions: Iterable[PortAction | LeaseExpired]) -> None:
         for action in actions:
@@ -28,14 +46,16 @@ def drive(settings: BaseSettings, lease: Lease, daemon: Channel) -> None:
                 daemon.emit(Sent(time.monotonic(), PORT, action.data), urgent=False)
 
     def serve() -> None:
-        grants = daemon.wait(link.next_due - time.monotonic(), cable.handle)
-        for grant in grants:
+        grant, has_bytes = daemon.wait(link.next_due - time.monotonic(), cable.handle)
+        if grant:
             perform(link.grant(time.monotonic(), grant))
-        if data := cable.read():
-            actions = link.received(now := time.monotonic(), data)
-            daemon.emit(Received(now, PORT, data), urgent=not link.in_mid_packet)
+        if has_bytes:
+            data, now = cable.read(), time.monotonic()
+            actions = link.received(now, data)
+            for packet in pieces.joined(Received(now, PORT, data), link.in_mid_packet):
+                daemon.emit(packet)
             perform(actions)
-        elif not grants:
+        elif not grant:
             perform(link.tick(time.monotonic()))
 
     with contextlib.closing(Cable(settings.port)) as cable:

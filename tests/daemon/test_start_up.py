@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from placecell.drivers import kernel_cache
 from placecell.drivers.kernel_cache import compile_aside, kernel_sources
 
@@ -23,3 +25,17 @@ def test_kernels_are_compiled_aside_once_and_only_if_the_cache_can_keep_them(tmp
         monkeypatch.setenv("CACHE_DIRECTORY", str(tmp_path / cache))
         compile_aside()
         assert (tmp_path / "runs").read_text() == runs
+
+
+def test_an_interrupted_first_start_compiles_aside_again(tmp_path, monkeypatch):
+    def interrupt(command):
+        started.append(command)
+        raise KeyboardInterrupt
+
+    started = []
+    monkeypatch.setenv("CACHE_DIRECTORY", str(tmp_path))
+    monkeypatch.setattr(subprocess, "Popen", interrupt)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            compile_aside()
+    assert len(started) == 2

@@ -6,8 +6,10 @@ import pytest
 from placecell.drivers.base import arcos
 from placecell.drivers.base.arcos import Command
 from placecell.drivers.base.monitor import BaseMonitor
+from placecell.drivers.base.native import Pieces
 from placecell.drivers.base.profile import load_profiles
 from placecell.drivers.decode import decode_file
+from placecell.drivers.ports import Received
 from placecell.drivers.settings import BaseSettings
 from placecell.hil.emulators.base import BaseEmulator
 
@@ -123,3 +125,16 @@ def test_the_three_powerbots():
     assert not {7, 15, 23, 31} & set(discs)
     assert discs[14] == (0.152, -0.278, -math.pi / 2)
     assert discs[30] == profiles["powerbot-sh-uarcs"].sonar_mounts[14] == (-0.298, 0.278, math.pi / 2)
+
+
+def test_a_packets_pieces_are_joined_under_the_time_at_which_it_began():
+    whole, decoder, pieces = arcos.packet(status()), arcos.PacketDecoder(), Pieces()
+    cut_short, noise = whole[:9], [b"\xfa"] * 600
+    arrivals = [whole[:1], whole[1:9], whole[9:], cut_short, whole[:2], whole[2:], whole, *noise]
+    heard = []
+    for time, data in enumerate(arrivals):
+        decoder.feed(data)
+        heard += pieces.joined(Received(time, "base", data), bool(decoder.pending))
+    expected = [(0, whole), (3, cut_short), (4, whole), (6, whole)]
+    assert [(each.time, each.data) for each in heard[:4]] == expected
+    assert [len(each.data) for each in heard[4:]] == [arcos.LONGEST_COUNT] * 2

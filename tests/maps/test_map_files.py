@@ -83,6 +83,17 @@ def test_saving_writes_only_what_changed(saved):
     assert_same(changed, read_map(saved))
 
 
+def test_a_copy_in_memory_goes_its_own_way(saved, tmp_path):
+    with closing(MapStore(saved)) as store:
+        building = store.load()
+        with closing(store.copy_in_memory()) as copy:
+            copy.save(replace(building, zones=()))
+            (tmp_path / "copy").write_bytes(copy.contents())
+    copied = read_map(tmp_path / "copy")
+    assert (len(copied.archive), copied.zones) == (len(building.archive), ())
+    assert read_map(saved).zones
+
+
 def test_a_save_marks_an_older_file_with_the_present_format(saved):
     with closing(sqlite3.connect(saved)) as spy:
         spy.execute("PRAGMA user_version = 1")

@@ -1,5 +1,6 @@
 """The page's port: its files, `/ws` and `/schema.json`, behind checks of host, origin and key."""
 
+import asyncio
 import logging
 from importlib import resources
 
@@ -9,7 +10,7 @@ from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from placecell.daemon.keys import OWNER, Key, is_loopback
-from placecell.daemon.schemas import json_schema
+from placecell.daemon.schemas import Schema, json_schema
 from placecell.daemon.settings import NetworkSettings
 from placecell.daemon.shell.network.admission import MAX_FRAME_BYTES, Admission
 from placecell.daemon.shell.network.browsers import Browser, wrap
@@ -20,6 +21,7 @@ from placecell.drivers.errors import PlacecellError
 MAX_BROWSERS = 100
 """For each key."""
 COOKIE = "placecell_key"
+SCHEMA_FILE = "schema.json"
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
@@ -48,8 +50,9 @@ class WebServer:
                 'a dashboard is served from, such as "http://localhost:8000".'
             )
         self._browsers: set[Browser] = set()
+        self._schema: asyncio.Task[Schema] | None = None
         # Read once, so that a request never waits for the disk.
-        self._files = {"schema.json": (msgspec.json.encode(json_schema()), "application/json")}
+        self._files: dict[str, tuple[bytes, str]] = {}
         for file in resources.files("placecell.daemon.page").iterdir():
             if kind := _TYPES.get(file.name.rpartition(".")[2]):
                 self._files[file.name] = (file.read_bytes(), kind)
@@ -107,6 +110,9 @@ class WebServer:
     async def _file(self, request: web.Request) -> web.Response:
         self._admit(request)
         name = request.match_info["name"] or "index.html"
+        if name == SCHEMA_FILE and name not in self._files:  # It takes 50 ms, and is seldom wanted.
+            self._schema = self._schema or asyncio.create_task(asyncio.to_thread(json_schema))
+            self._files[name] = (msgspec.json.encode(await asyncio.shield(self._schema)), "application/json")
         if name not in self._files:
             raise web.HTTPNotFound
         body, kind = self._files[name]
