@@ -11,6 +11,7 @@ from placecell.daemon.cli.wording import confirm, words
 from placecell.daemon.protocol import Point, ZoneInfo, ZoneKind
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)"
+CORNER = re.compile(rf"\s*({NUMBER})\s*,\s*({NUMBER})\s*")
 ZONE_KINDS: dict[str, ZoneKind] = {"keep-out": "keep_out", "slow": "slow", "open": "open"}
 
 app = App(
@@ -28,7 +29,7 @@ For example:
 def _polygon(typed: tuple[str, ...]) -> list[Point]:
     corners = []
     for corner in typed:
-        if not (found := re.fullmatch(rf"\s*({NUMBER})\s*,\s*({NUMBER})\s*", corner)):
+        if not (found := CORNER.fullmatch(corner)):
             raise UsageError(f"`{corner}` is no corner. Write each as x,y, such as 4,-1.5.")
         corners.append((float(found[1]), float(found[2])))
     if len(corners) < 2:
@@ -61,12 +62,15 @@ def add(
     name
         Any text of up to 80 characters.
     corners
-        Each as x,y in the map's metres: two opposite corners of a rectangle, or all of a polygon's.
+        Each as x,y in the map's metres: all of a polygon's, in order, or two opposite corners of a rectangle
+        along the map's axes, which need not follow the walls.
     kind
         The robot never enters a keep-out zone, slows in a slow one, and may pass obstacles on open ground.
     speed
         A slow zone's limit, in metres a second. Default: 0.25.
     """
+    if CORNER.fullmatch(name):
+        raise UsageError(f"`{name}` looks like a corner. The zone's name comes first.")
     if speed is not None and kind != "slow":
         raise UsageError("--speed goes with --kind slow.")
     with remote.client() as client:
@@ -91,7 +95,7 @@ def _row(zone: ZoneInfo) -> dict[str, str]:
     return {
         "name": zone.name,
         "kind": f"slow, {zone.speed:g} m/s" if zone.kind == "slow" else words(zone.kind),
-        "corners": " ".join(f"{x:.2f},{y:.2f}" for x, y in zone.corners),
+        "corners": " ".join(f"{x:z.2f},{y:z.2f}" for x, y in zone.corners),
     }
 
 

@@ -117,6 +117,11 @@ def test_a_zone_is_stored_where_it_was_drawn(office):
     office.rig.restart()
     assert office.rig.ask(p.Snapshot()).zones == [p.ZoneInfo("stairs", "keep_out", corners, 0.0)]
     assert "no area" in refused(office.rig, p.ZoneAdd(name="line", corners=[(0, 0), (1, 1), (2, 2)])).message
+    row_by_row = p.ZoneAdd(name="hourglass", corners=[(0, 0), (4, 0), (0, 2), (3, 2)])
+    assert "sides cross" in refused(office.rig, row_by_row).message
+    office.rig.ask(
+        p.ZoneAdd(name="closed L", corners=[(0, 0), (2, 0), (2, 1), (1, 1), (1, 2), (0, 2), (0, 0)])
+    )
 
 
 def test_teaching_more_keeps_the_stations_and_a_rollback_keeps_the_track(office):
