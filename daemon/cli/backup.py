@@ -2,6 +2,7 @@
 
 import time
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from placecell.daemon.cli.output import Config
@@ -11,7 +12,7 @@ from placecell.drivers.errors import PlacecellError
 from placecell.drivers.files import replacing
 
 
-def backup(file: Path | None = None, *, config: Config = None) -> None:
+def backup(file: str | None = None, *, config: Config = None) -> None:
     """Save the map, jobs, learning, keys and settings in one file. The daemon may keep running.
 
     For example:
@@ -21,13 +22,13 @@ def backup(file: Path | None = None, *, config: Config = None) -> None:
     Parameters
     ----------
     file
-        The zip file to write. Default: placecell-backup-DATE-TIME.zip.
+        The zip file to write, or a folder for it. Default: placecell-backup-DATE-TIME.zip.
     """
-    from placecell.daemon.commissioning.backup import back_up
+    from placecell.daemon.commissioning.backup import MANIFEST, back_up
 
-    file = _zip_file(file, "backup")
-    back_up(Path(load_settings(config, only=["data"]).data), find_settings(config), file)
-    print(f"Wrote {file}. It holds the robot's keys, so keep it private.")
+    target = _zip_file(file, "backup", MANIFEST)
+    back_up(Path(load_settings(config, only=["data"]).data), find_settings(config), target)
+    print(f"Wrote {target}. It holds the robot's keys, so keep it private.")
 
 
 def restore(file: Path, *, config: Config = None) -> None:
@@ -60,9 +61,10 @@ def restore(file: Path, *, config: Config = None) -> None:
     print(f"Restored {len(stored.building.stations)} stations and {open_jobs} open jobs to {data}.")
     if aside:
         print(f"What was there before is in {aside}.")
+        print("Keys that were revoked since the backup work again. See `placecell keys list`.")
 
 
-def report(file: Path | None = None, *, job: int | None = None, config: Config = None) -> None:
+def report(file: str | None = None, *, job: int | None = None, config: Config = None) -> None:
     """Make one file for a bug report: a recording, the map, the settings and the log, without keys.
 
     For example:
@@ -72,21 +74,28 @@ def report(file: Path | None = None, *, job: int | None = None, config: Config =
     Parameters
     ----------
     file
-        The zip file to write. Default: placecell-report-DATE-TIME.zip.
+        The zip file to write, or a folder for it. Default: placecell-report-DATE-TIME.zip.
     job
         Include this job's recordings. Default: the latest recording of a failure.
     """
-    from placecell.daemon.commissioning.bug_report import telling_recordings, write_report
+    from placecell.daemon.commissioning.bug_report import MACHINE, telling_recordings, write_report
 
-    settings, file = load_settings(config), _zip_file(file, "report")
-    names = write_report(settings, telling_recordings(Shelf(Path(settings.data)), job), file)
-    print(f"Wrote {file}: {', '.join(names)}.")
+    settings, target = load_settings(config), _zip_file(file, "report", MACHINE)
+    names = write_report(settings, telling_recordings(Shelf(Path(settings.data)), job), target)
+    print(f"Wrote {target}: {', '.join(names)}.")
     print("It shows your building's plan and the jobs' labels, so think before you post it in public.")
 
 
-def _zip_file(given: Path | None, kind: str) -> Path:
-    if given is None or given.is_dir():
-        return (given or Path()) / time.strftime(f"placecell-{kind}-%Y%m%d-%H%M%S.zip")
-    if given.exists() and given.stat().st_size and not zipfile.is_zipfile(given):
-        raise PlacecellError(f"{given} exists and is not a zip file. Give the {kind} another name.")
-    return given
+def _zip_file(given: str | None, kind: str, telltale: str) -> Path:
+    """Only an earlier file of the same kind, which has a member called `telltale`, may be replaced."""
+    path = Path(given or "")
+    if path.is_dir():
+        return path / time.strftime(f"placecell-{kind}-%Y%m%d-%H%M%S.zip")
+    if given and given.endswith("/"):
+        raise PlacecellError(f"There is no folder {given}. Make it, or mount its disk.")
+    if not (path.exists() and path.stat().st_size):
+        return path
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        if telltale in archive.namelist():
+            return path
+    raise PlacecellError(f"{path} exists and is not a placecell {kind}. Give the {kind} another name.")

@@ -24,6 +24,8 @@ from placecell.daemon.shell.shelf import Shelf
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.files import replacing
 
+MACHINE = "machine.json"
+
 
 def telling_recordings(shelf: Shelf, job: int | None) -> list[Path]:
     """A job's, or else the latest of a failure, or else the latest of all."""
@@ -45,7 +47,7 @@ def write_report(settings: Settings, recordings: list[Path], target: Path) -> li
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
     ):
         archive.writestr(SETTINGS, settings_text(without_secrets(settings)))
-        archive.writestr("machine.json", msgspec.json.format(msgspec.json.encode(_machine(settings))))
+        archive.writestr(MACHINE, msgspec.json.format(msgspec.json.encode(_machine(settings))))
         if (data / MAP_FILE).exists():
             with _or_reason(archive, MAP_FILE):
                 archive.write(copy_map(data, Path(scratch)), MAP_FILE)

@@ -74,6 +74,18 @@ def test_a_backup_does_not_overwrite_another_kind_of_file(robot, tmp_path):
     assert (tmp_path / "robot.toml").read_text() == SETTINGS
 
 
+def test_a_backup_replaces_a_backup_but_a_report_does_not(robot, tmp_path):
+    backup = tmp_path / "robot.zip"
+    assert [placecell(command, backup, tmp_path) for command in ("backup", "backup", "report")] == [0, 0, 1]
+    with zipfile.ZipFile(backup) as archive:
+        assert "state.db" in archive.namelist()
+
+
+def test_a_missing_folder_is_not_taken_for_the_backups_name(robot, tmp_path, capsys):
+    assert placecell("backup", f"{tmp_path}/stick/", tmp_path) == 1
+    assert "no folder" in capsys.readouterr().err
+
+
 def test_a_bug_report_has_the_failure_and_no_secret(robot, tmp_path, morning):
     assert placecell("report", tmp_path / "report.zip", tmp_path) == 0
     with zipfile.ZipFile(tmp_path / "report.zip") as report:
