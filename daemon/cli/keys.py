@@ -18,6 +18,9 @@ from placecell.daemon.settings import NetworkSettings
 from placecell.daemon.settings_file import load_settings
 from placecell.daemon.shell.key_folder import KeyFolder
 
+NEEDED = ("data", "network")
+"""A mistake in another setting must not keep a lost phone's key from being revoked."""
+
 app = App(
     name="keys",
     help="""Make, list and revoke the keys that phones, dashboards and other machines need.
@@ -62,7 +65,7 @@ def add(
     host
         The robot's name or address as the key's holder knows it.
     """
-    settings = load_settings(config)
+    settings = load_settings(config, only=NEEDED)
     network, folder = settings.network, KeyFolder(settings.data)
     credentials = folder.issue(name, right, host or reachable_name(network), network)
     if output:
@@ -95,7 +98,7 @@ def list_keys(*, json: Json = False, config: Config = None) -> None:
 
         placecell keys list
     """
-    keys = KeyFolder(load_settings(config).data).issued().values()
+    keys = KeyFolder(load_settings(config, only=NEEDED).data).issued().values()
     rows: list[dict[str, Any]] = [{"name": it.name, "right": it.right, "created": it.created} for it in keys]
     advice = "There are no keys. `placecell keys add NAME` makes one."
     print_list(rows, json, advice, lambda row: row | {"created": moment(row["created"])})
@@ -109,7 +112,7 @@ def revoke(name: str, /, *, json: Json = False, config: Config = None) -> None:
 
         placecell keys revoke wall-screen
     """
-    KeyFolder(load_settings(config).data).revoke(name)
+    KeyFolder(load_settings(config, only=NEEDED).data).revoke(name)
     confirm(f"Revoked the key {name}.", json)
 
 
