@@ -75,7 +75,7 @@ class Client:
             asked_at = time.monotonic()
         self._last_drive = None
         expires = last.uptime + (time.monotonic() - asked_at) + DRIVE_LIFE
-        reply = self.ask(p.Drive(speed, turn_rate, boot=last.boot, expires=expires), timeout=1.0)
+        reply = self.ask(p.Drive(float(speed), float(turn_rate), boot=last.boot, expires=expires), 1.0)
         self._last_drive = time.monotonic(), reply
 
     def teach_start(self, replace: bool = False) -> None:

@@ -37,6 +37,11 @@ class Refused(PlacecellError):
         self.code = error.code
 
 
+def _is_malformed(error: Error | None) -> bool:
+    """The daemon cannot repeat the id of a command that is too long, nor all of an id that is."""
+    return error is not None and error.code is ErrorCode.BAD_REQUEST
+
+
 @dataclass
 class Connection:
     """Several threads may ask at once: each question has a socket to itself."""
@@ -83,12 +88,15 @@ class Connection:
         except IndexError:
             socket = self._open(zmq.DEALER, self.command_port)
         try:
-            outcome = self._exchange(socket, command, timeout)
+            frame, error = self._exchange(socket, command, timeout)
         except BaseException:
             socket.close()  # Or ZeroMQ could deliver the command long after its sender gave up.
             raise
-        self._idle.append(socket)
-        return outcome
+        if _is_malformed(error):
+            socket.close()  # Or a resent copy's refusal, with no id, could pass for the next command's.
+        else:
+            self._idle.append(socket)
+        return frame, error
 
     def subscribe(self) -> zmq.Socket[bytes]:
         socket = self._open(zmq.SUB, self.telemetry_port)
@@ -114,7 +122,7 @@ class Connection:
                 resend_at = min(deadline, now + 0.1)
             while socket.poll(max(0, round(1000 * (resend_at - time.monotonic())))):
                 heading = msgspec.json.decode(reply := socket.recv(), type=Reply)
-                if heading.id == command.id:
+                if heading.id == command.id or _is_malformed(heading.error):
                     return reply, heading.error
         raise NoAnswer(
             f"The daemon at {where} did not reply within {timeout:g} s. It may still have acted: "

@@ -3,6 +3,7 @@ import inspect
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -87,7 +88,7 @@ def test_a_command_that_timed_out_is_never_delivered_later(front):
 
 def test_motion_quotes_the_boot_and_expires(front, client):
     client.resume()
-    client.drive(0.2, -0.1)
+    client.drive(np.float64(0.2), -0.1)
     resume, drive = (command for command in front.commands if isinstance(command, p.Perishable))
     assert (resume.boot, drive.boot, drive.speed, drive.turn_rate) == ("first", "first", 0.2, -0.1)
     assert 0 < drive.expires < resume.expires < resume.LONGEST_LIFE
@@ -97,6 +98,13 @@ def test_a_refusal_carries_its_code(client):
     with pytest.raises(Refused, match="nowhere") as refusal:
         client.here("nowhere")
     assert refusal.value.code == "not_found"
+
+
+@pytest.mark.parametrize("field", [{"id": "x" * 129}, {"label": "x" * 20_000}], ids=["id", "label"])
+def test_a_command_past_a_limit_is_refused_and_not_left_in_doubt(client, field):
+    with pytest.raises(Refused, match=r"128|16384"):
+        client.send("kitchen", **field)
+    assert client.send("kitchen").id == 1
 
 
 def test_a_tight_loop_is_slowed_and_not_refused(client):
