@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import tomlkit
+from tomlkit.items import Table
 
 from placecell.daemon.commissioning.calibration_compass import fit_compass
 from placecell.daemon.commissioning.calibration_drive import Drive
@@ -63,11 +64,20 @@ def write_results(path: Path, drive: Drive, results: list[Result]) -> None:
     for result in results:
         name, *index = result.table
         table = document[name][index[0]] if index else document.setdefault(name, {})
-        for key, value in result.values.items():
-            table[key] = value
+        _update(table, result.values)
     with replacing(path) as draft:
         draft.write_text(tomlkit.dumps(document), encoding="utf-8")
         load_settings(draft)
+
+
+def _update(table: Any, values: dict[str, Any]) -> None:
+    """New keys go above a table's closing comments, which may be a table that its owner will uncomment."""
+    lines = table.value.body if isinstance(table, Table) else []
+    closing = []
+    while lines and lines[-1][0] is None:
+        closing.append(lines.pop())
+    table.update(values)
+    lines += reversed(closing)
 
 
 def _laser(fit: MountFit, index: int) -> Result:

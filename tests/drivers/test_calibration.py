@@ -2,6 +2,7 @@
 
 import math
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from msgspec.structs import replace
 
 from placecell.daemon import protocol
 from placecell.daemon.cli import calibrate as command
-from placecell.daemon.commissioning.calibration import calibrate
+from placecell.daemon.commissioning.calibration import Result, calibrate, write_results
 from placecell.daemon.commissioning.calibration_drive import read_drive
 from placecell.daemon.commissioning.calibration_routine import Routine
 from placecell.daemon.settings_file import load_settings, settings_text
@@ -94,6 +95,19 @@ def test_one_drive_recovers_mounts_wheels_and_compass(tmp_path, capsys, seed):
     turned = trial.rig.robot.parts.devices.base.odometry.relative_to(odometry).theta
     assert abs(wrap(turned - trial.world.body.pose.relative_to(truth).theta)) < 0.025
     assert not trial.rig.health.warnings
+
+
+@pytest.mark.parametrize("base", ["", "base.port = 'c'\n", "base = {port = 'c'}\n", "[base]\n# Old.\n"])
+def test_results_stay_out_of_a_table_that_is_commented_out(tmp_path, base):
+    config = tmp_path / "robot.toml"
+    config.write_text(f"{base}[[lasers]]\nport = 'a'\n\n#~[[lasers]]\n#~port = 'b'")
+    found = {("lasers", 0): {"y": 0.1, "upside_down": True}, ("base",): {"wheel_scale": 1.02}}
+    results = [Result("", table, values, "", True) for table, values in found.items()]
+    write_results(config, SimpleNamespace(settings=load_settings(config)), results)
+    config.write_text(config.read_text().replace("#~", ""))
+    settings = load_settings(config)
+    assert [(laser.y, laser.upside_down) for laser in settings.lasers] == [(0.1, True), (0, False)]
+    assert settings.base.wheel_scale == 1.02
 
 
 @pytest.mark.trial
