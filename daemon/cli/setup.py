@@ -6,7 +6,7 @@ import shutil
 from contextlib import ExitStack, closing
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from cyclopts import Parameter
 from msgspec.structs import replace
@@ -90,7 +90,7 @@ def _likely_ports(settings: Settings) -> tuple[str, ...]:
 
 def _with_serial_devices(before: Settings, ports: tuple[str, ...]) -> Settings:
     print(f"Trying the serial ports. This takes up to {2 * probes.PATIENCE:.0f} s.")
-    found = probes.probe_ports([os.path.abspath(port) for port in dict.fromkeys(ports)])  # noqa: PTH100
+    found = probes.probe_ports({port: _baud(before, port) for port in map(os.path.abspath, ports)})
     for device in found:
         print(" ", printable(_described(device)))
     lasers = [device for device in found if isinstance(device, probes.FoundLaser)]
@@ -110,6 +110,12 @@ def _with_serial_devices(before: Settings, ports: tuple[str, ...]) -> Settings:
     return replace(before, lasers=mounts, base=base)
 
 
+def _baud(settings: Settings, port: str) -> int:
+    """An owner lowers it because the line cannot carry more."""
+    listed = (laser for laser in settings.lasers if Path(laser.port).resolve() == Path(port).resolve())
+    return next(listed, LaserSettings(port)).baud
+
+
 def _described(device: probes.FoundLaser | probes.FoundBase | str) -> str:
     if isinstance(device, probes.FoundLaser):
         return f"{device.port}: a {device.model} laser, number {device.serial_number}"
@@ -121,7 +127,7 @@ def _mounts(
 ) -> tuple[LaserSettings, ...]:
     print("Stand back from the robot for a moment, while the lasers look round.")
     with ExitStack() as lines:
-        views = [View(lines.enter_context(closing(probes.LaserLine(laser.port)))) for laser in lasers]
+        views = [View(lines.enter_context(closing(probes.LaserLine(it.port, it.baud)))) for it in lasers]
         front: int | None = 0
         if len(lasers) > 1:
             print("Now wave a hand 20 cm in front of the FRONT laser.", flush=True)
@@ -154,6 +160,7 @@ def _mount(
         y,
         yaw_degrees=0.0 if is_front else 180.0,
         upside_down=agree("Is it upside down?", False),
+        baud=cast(Any, laser.baud),
     )
     if masks := view.masks(mount, outline):
         sectors = ", ".join(f"{start:.0f}° to {stop:.0f}°" for start, stop in masks)

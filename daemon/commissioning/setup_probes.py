@@ -3,7 +3,7 @@
 import select
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
@@ -20,7 +20,6 @@ from placecell.drivers.laser.driver import LaserDriver, TimedScan
 from placecell.drivers.laser.scip import BAUD_RATES
 from placecell.drivers.ports import PortAction, Write
 from placecell.drivers.serial_port import explain, open_serial
-from placecell.drivers.settings import LaserSettings
 
 PATIENCE = 8.0
 """Long enough for either handshake to try every line rate."""
@@ -31,6 +30,7 @@ class FoundLaser(NamedTuple):
     port: str
     serial_number: str
     model: str
+    baud: int
 
 
 class FoundBase(NamedTuple):
@@ -51,20 +51,21 @@ def usb_ports() -> list[str]:
     )
 
 
-def probe_ports(ports: Sequence[str]) -> list[FoundLaser | FoundBase | str]:
-    """For each port, its device or else a sentence that says what is wrong."""
-    with ThreadPoolExecutor(max(len(ports), 1)) as threads:
-        return list(threads.map(_probe, ports))
+def probe_ports(bauds: Mapping[str, int]) -> list[FoundLaser | FoundBase | str]:
+    """For each port, its device or else a sentence that says what is wrong. The rates are for lasers."""
+    with ThreadPoolExecutor(max(len(bauds), 1)) as threads:
+        return list(threads.map(_probe, bauds, bauds.values()))
 
 
-def _probe(port: str) -> FoundLaser | FoundBase | str:
+def _probe(port: str, baud: int) -> FoundLaser | FoundBase | str:
     try:
-        with closing(LaserLine(port)) as laser:
+        with closing(LaserLine(port, baud)) as laser:
             deadline = time.monotonic() + PATIENCE
             while time.monotonic() < deadline:
                 laser.read(0.05)
                 if (model := laser.driver.model) and laser.driver.serial_number is not None:
-                    return FoundLaser(port, laser.driver.serial_number, model.name.partition("(")[0].strip())
+                    name = model.name.partition("(")[0].strip()
+                    return FoundLaser(port, laser.driver.serial_number, name, baud)
         config = _greet_base(port)
     except OSError as error:
         return explain(port, error)
@@ -74,7 +75,7 @@ def _probe(port: str) -> FoundLaser | FoundBase | str:
 class LaserLine:
     """A laser's driver on its port, without an event loop."""
 
-    def __init__(self, port: str, baud: int = LaserSettings("").baud) -> None:
+    def __init__(self, port: str, baud: int) -> None:
         self.driver = LaserDriver(port, baud)
         self._line = open_serial(port, BAUD_RATES[0])
         _carry_out(self._line, self.driver.opened(time.monotonic()))

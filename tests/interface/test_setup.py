@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from placecell.daemon.cli import questions
+from placecell.daemon.cli import questions, setup
 from placecell.daemon.commissioning import setup_probes
 from placecell.daemon.commissioning.setup_file import commented_text
 from placecell.daemon.commissioning.setup_lasers import View
@@ -54,6 +54,23 @@ def test_only_beams_that_end_on_the_robot_are_masked():
     assert view.masks(replace(front, x=-0.54, yaw_degrees=180, upside_down=True), outline) == (
         (-121.0, -110.0),
     )
+
+
+def test_a_lowered_baud_is_used_and_kept_when_the_laser_has_moved(monkeypatch):
+    rates = []
+
+    def line(port, baud):
+        rates.append(baud)
+        driver = SimpleNamespace(serial_number="H1", model=SimpleNamespace(name="URG"))
+        return SimpleNamespace(driver=driver, read=lambda _: [], close=lambda: None)
+
+    monkeypatch.setattr(setup_probes, "LaserLine", line)
+    monkeypatch.setattr(setup, "View", lambda _: SimpleNamespace(masks=lambda *_: ()))
+    monkeypatch.setattr("sys.stdin", io.StringIO("no\n30\n\n\n"))
+    before = Settings(lasers=(LaserSettings("/a", "H1", baud=115200),))
+    found = setup_probes.probe_ports({"/a": setup._baud(before, "/a")})
+    (mount,) = setup._mounts(found, before.lasers, Outline(0.37, 0.54, 0.34))
+    assert (mount.x, mount.baud, rates) == (0.3, 115200, [115200, 115200])
 
 
 def test_look_alike_ports_are_not_named_by_their_shared_id(tmp_path, monkeypatch):
