@@ -4,7 +4,6 @@ import math
 from pathlib import Path
 
 from placecell.daemon.cli.files import From, Until, check_outputs, check_span
-from placecell.daemon.cli.maps import spare_maps
 from placecell.daemon.cli.output import Json, progress, report
 from placecell.drivers.errors import PlacecellError
 
@@ -36,7 +35,6 @@ def localize(
     """
     check_span(start, until)
     check_outputs([map, log], [trajectory])
-    spare_maps(trajectory)
     from placecell.drivers.logs.reading import read_sweeps
     from placecell.drivers.logs.tum import write_tum
     from placecell.maps.localiser import Localiser

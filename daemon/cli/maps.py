@@ -56,8 +56,7 @@ def build(
         Replace the output even if it has stations or zones, or is not a map.
     """
     check_span(start, until)
-    check_outputs([log], [output, trajectory])
-    spare_maps(trajectory)
+    check_outputs([log], [trajectory], new_map=output)
     from placecell.drivers.logs.reading import read_sweeps
     from placecell.drivers.logs.tum import write_tum
     from placecell.maps.building import Revision
@@ -138,7 +137,6 @@ def export(
     if format is None:
         raise UsageError(f"The name {output} must end in .png, .yaml or .geojson, unless --format is given.")
     check_outputs([map], [output])
-    spare_maps(output)
     from placecell.maps.export import write_geojson, write_png, write_ros_map
     from placecell.maps.store import read_map
 
@@ -147,14 +145,6 @@ def export(
     print(
         f"Wrote {output}, with cells of {grid.cell:g} m from a lower left corner at ({grid.x:g}, {grid.y:g})."
     )
-
-
-def spare_maps(output: Path | None) -> None:
-    """A slip of the shell's completion must not put a trajectory or a picture in place of a taught map."""
-    if output and output.exists():
-        with output.open("rb") as file:
-            if file.read(16) == b"SQLite format 3\0":
-                raise PlacecellError(f"{output} is a map or another database. Choose another name.")
 
 
 def _check_replaceable(path: Path) -> None:

@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Sequence
 
-from cyclopts import App, CycloptsError, Group, Parameter, UnknownCommandError
+from cyclopts import App, CycloptsError, Group, Parameter, UnknownCommandError, UnusedCliTokensError
 
 from placecell.daemon.cli.output import UsageError
 
@@ -94,11 +94,13 @@ def dispatch(words: Sequence[str]) -> int:
 
 def _wrong_usage(error: CycloptsError) -> str:
     advice = f"See `{' '.join(['placecell', *(error.command_chain or ())])} --help`."
+    if isinstance(error, UnusedCliTokensError) and error.unused_tokens:
+        return f"`{error.unused_tokens[0]}` is a word too many. Put a name with spaces in quotes. {advice}"
     if not isinstance(error, UnknownCommandError) or error.app is None or not error.unused_tokens:
         return f"{error} {advice}"
     # cyclopts's own sentence would import every command, and compile their kernels, to list them.
     word = error.unused_tokens[0]
     if word.startswith("-"):
         return f"Name the command first, and put `{word}` after it. {advice}"
-    close = difflib.get_close_matches(word, list(error.app), n=1)
+    close = difflib.get_close_matches(word.lower(), list(error.app), n=1)
     return f"There is no command `{word}`. {f'Did you mean `{close[0]}`?' if close else advice}"

@@ -1,7 +1,6 @@
 """The flags by which a command finds the daemon."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -16,7 +15,7 @@ from placecell.daemon.client import Client
 class Remote:
     config: Config = None
     key: Annotated[
-        Path | None,
+        str | None,  # As a path, an empty variable would name the current folder.
         Parameter(env_var=KEY_VARIABLE, help="A file from `placecell keys add`, to reach another machine."),
     ] = None
     host: Annotated[str | None, Parameter(help="The robot's address, if not the key's or the settings'.")] = (

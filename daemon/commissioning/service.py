@@ -115,7 +115,7 @@ def _handing_over(data: Path, config: Path) -> list[Run]:
     if foreign := sorted(set(inside) - set(own) - {config.resolve()}):
         raise PlacecellError(
             f"The service would take over {data}, which also holds {foreign[0].name}. "
-            f"Set `data` in {config} to a folder of its own."
+            f"Move that out, or set `data` in {config} to a folder of its own."
         )
     steps = [Run("install", "--directory", "--owner", NAME, "--group", NAME, "--mode", "2770", data)]
     if own:

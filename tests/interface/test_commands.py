@@ -1,9 +1,11 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -67,6 +69,8 @@ def test_reports_keep_names_as_text_for_people_and_for_programs(front, capsys):
     ("typed", "status", "cause"),
     [
         ("stpo", 2, "Did you mean `stop`?"),
+        ("STOP", 2, "Did you mean `stop`?"),
+        ("send Room 12", 2, "in quotes"),
         ("send", 2, "placecell send --help"),
         ("feedback 1 101", 2, "0 to 100"),
         ("feedback 1 0.8", 2, "whole number"),
@@ -75,6 +79,7 @@ def test_reports_keep_names_as_text_for_people_and_for_programs(front, capsys):
         ("recording clip 1 --from 9 --until 2 -o a.mcap", 2, "--from"),
         ("send a --label " + "x" * 201, 1, "`label`"),
         ("zone add a 1,5,2,5 3,3", 2, "x,y"),
+        ("zone add 0,0 4,0 4,2 0,2", 2, "name comes first"),
         ("zone add a nan,1 3,3", 2, "x,y"),
         ("zone add a 0,0 3,3 --speed 0.3", 2, "--kind slow"),
         ("station add caf\udce9", 1, "not valid text"),
@@ -109,6 +114,18 @@ def test_here_succeeds_only_where_the_robot_then_finds_itself(front, monkeypatch
     front.publish(p.MapMessage(1, [], [], [], stations, []))
     front.publish(p.PoseMessage("tracking", 0.1, 0, 0, 0.9, 0, 1, 0, 0))
     assert (main(["here", "dock"]), main(["here", "lab"])) == (0, 1)
+
+
+def test_a_clip_is_not_written_over_a_map(front, tmp_path, capsys):
+    samples = Path(__file__).parents[1] / "formats/0.2.0"
+    taught = shutil.copy(samples / "map.placecell", tmp_path)
+    assert main(["recording", "clip", str(samples / "recording.mcap"), "-o", taught]) == 1
+    assert "is a map" in capsys.readouterr().err
+
+
+def test_an_empty_key_variable_is_no_key(front, monkeypatch):
+    monkeypatch.setenv("PLACECELL_KEY", "")
+    assert main(["stop", "--json"]) == 0
 
 
 def test_stop_works_while_the_rest_of_the_settings_are_wrong(front):
@@ -167,4 +184,4 @@ def test_the_keyboard_drives_only_while_keys_come(front):
 
 
 def test_function_keys_are_not_taken_for_letters():
-    assert letters(b"\x1bOQ\x1b[15~\x1bOS\x1b[1;2DW") == "aw"
+    assert letters(b"\x1b[[A\x1b[[E\x1bOQ\x1b[15~\x1bOS\x1b[1;2DW") == "aw"
