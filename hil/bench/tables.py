@@ -1,5 +1,6 @@
 """Reads a CSV of numeric features and a class, as spreadsheets and people write it."""
 
+import codecs
 import csv
 import math
 import re
@@ -34,15 +35,17 @@ def read_table(path: Path, target: str | None = None) -> Table:
     width = Counter(len(cells) for _, cells in lines).most_common(1)[0][0]
     titles = (len(cells) != width or _is_title(cells, below) for (_, cells), (_, below) in pairwise(lines))
     del lines[: sum(takewhile(bool, titles))]
-    headed = _count_numbers(lines[0][1]) < max(_count_numbers(cells) for _, cells in lines[:20]) / 2
-    headings = lines.pop(0)[1] if headed else [str(column + 1) for column in range(width)]
+    headings = lines.pop(0)[1] if _has_headings(lines) else [str(column + 1) for column in range(width)]
     lines = [line for line in lines if line[1] != headings]
     for number, cells in lines:
         if len(cells) != width:
             raise PlacecellError(f"{path}, line {number}: {len(cells)} cells, where most lines have {width}.")
     used = [column for column in range(width) if any(cells[column] for _, cells in lines)]
     if len(used) < 2:
-        raise PlacecellError(f"{path} needs rows with at least one feature and a class.")
+        raise PlacecellError(
+            f"{path} needs rows with at least one feature and a class, "
+            "and commas, semicolons or tabs between them."
+        )
     wanted = _class_column(path, headings, used, target)
     unused = [
         column
@@ -50,8 +53,13 @@ def read_table(path: Path, target: str | None = None) -> Table:
         if column != wanted and _only_names_rows(headings[column], [cells[column] for _, cells in lines])
     ]
     features = [column for column in used if column != wanted and column not in unused]
+    # Among names, a class may well be called NA.
+    no_class = MISSING if _count_numbers([cells[wanted] for _, cells in lines]) else MISSING[:2]
     whole = [
-        line for line in lines if not any(_lacks(line[1], column, wanted) for column in (*features, wanted))
+        (number, cells)
+        for number, cells in lines
+        if cells[wanted].lower() not in no_class
+        and all(cells[each].lower() not in MISSING for each in features)
     ]
     if not features or not whole:
         raise PlacecellError(f"{path} has no complete rows of numeric features.")
@@ -82,21 +90,36 @@ def read_table(path: Path, target: str | None = None) -> Table:
 def _lines(path: Path) -> tuple[str, list[Line]]:
     if path.stat().st_size > MOST_BYTES:
         raise PlacecellError(f"{path} is over {MOST_BYTES // 10**6} MB. Give a sample of its rows.")
+    raw = path.read_bytes()
+    encoding = "utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    # Excel's plain CSV is in the local code page. Its names need only stay distinct.
+    text = unicodedata.normalize("NFC", raw.decode(encoding, "backslashreplace")).splitlines()
     try:
-        text = unicodedata.normalize("NFC", path.read_text("utf-8-sig")).splitlines()
-        middle = sorted(text, key=len)[len(text) * 3 // 4] if text else ""
-        # Decimal commas can outnumber the semicolons between them, so the comma comes last.
-        delimiter = next(
-            (mark for mark in "\t;|" if len(next(csv.reader([middle], delimiter=mark), [])) > 1), ","
-        )
+        if any("\0" in line for line in text):
+            raise csv.Error("it is not text")
+        delimiter = _delimiter(sorted(text, key=len)[len(text) * 3 // 4] if text else "")
         reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
         stripped = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
         lines = [(number, cells) for number, cells in stripped if any(cells) and cells[0][:2] != "# "]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise PlacecellError(f"{path} is not a CSV in UTF-8 ({error}). Save it as CSV UTF-8.") from error
+    except csv.Error as error:
+        raise PlacecellError(f"{path} is not a CSV ({error}). Save it as CSV UTF-8.") from error
     if not lines:
         raise PlacecellError(f"{path} is empty.")
     return delimiter, lines
+
+
+def _delimiter(line: str) -> str:
+    """The mark that parts the most numbers. Decimal commas can tie with it, so the comma comes last."""
+    cells = {mark: next(csv.reader([line], delimiter=mark), []) for mark in "\t;|,"}
+    return max(cells, key=lambda mark: (_count_numbers(cells[mark]), len(cells[mark]) > 1))
+
+
+def _has_headings(lines: list[Line]) -> bool:
+    """They may be numbers, as pandas' are. Then the last one is all that does not repeat in its column."""
+    first = lines[0][1]
+    lone = [cell for cell, count in Counter(cells[-1] for _, cells in lines).items() if count == 1]
+    most_numbers = max(_count_numbers(cells) for _, cells in lines[:20])
+    return _count_numbers(first) < most_numbers / 2 or lone == first[-1:]
 
 
 def _is_title(cells: list[str], following: list[str]) -> bool:
@@ -113,11 +136,6 @@ def _only_names_rows(heading: str, cells: list[str]) -> bool:
 
 def _count_numbers(cells: list[str]) -> int:
     return sum(_number(cell) is not None for cell in cells)
-
-
-def _lacks(cells: list[str], column: int, class_column: int) -> bool:
-    """A class may well be called NA."""
-    return cells[column].lower() in (MISSING[:2] if column == class_column else MISSING)
 
 
 def _class_column(path: Path, headings: list[str], used: list[int], target: str | None) -> int:

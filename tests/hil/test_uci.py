@@ -23,10 +23,17 @@ CLEAN = "a,b,class\n1.5,2,x\n2.5,3,x\n3.5,4,y\n4.5,5,y\n"
         ",Class,a,b\n0,x,1.5,2\n1,x,2.5,3\n2,y,3.5,4\n3,y,4.5,5\n",
         "Sample,a,b,class\n1,1.5,2,x\n2,2.5,3,x\n3,3.5,4,y\n4,4.5,5,y\n",
         CLEAN.replace("4,y", "4,\u00e9").replace("5,y", "5,e\u0301"),
+        ",0,1,target\n0,1.5,2,x\n1,2.5,3,x\n2,3.5,4,y\n3,4.5,5,y\n",
+        CLEAN.replace("a,b,class", "0,1,2"),
+        CLEAN.replace("x", "x; pale").replace("y", "y|dark"),
+        CLEAN.replace("x", "0").replace("y", "1") + "5.5,6,NA\n",
+        CLEAN.replace("x", "NA"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("x", "\u00e9").replace("y", "\u00e8").encode("cp1252"),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text):
-    (path := tmp_path / "t.csv").write_text(text, newline="")
+    (path := tmp_path / "t.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
     table = read_table(path)
     assert table.rows.tolist() == [[1.5, 2], [2.5, 3], [3.5, 4], [4.5, 5]]
     assert table.classes.tolist() == [0, 0, 1, 1]
@@ -41,6 +48,8 @@ def test_a_misspelt_class_is_pointed_out(tmp_path):
     ("text", "complaint"),
     [
         ("", "empty"),
+        ("PK\3\4\0\0", "not a CSV"),
+        (CLEAN.replace(",", " "), "commas, semicolons or tabs"),
         (CLEAN + "1,y\n", "line 6: 2 cells"),
         (CLEAN + "tall,1,y\n", "line 6: 'tall' in the column 'a'"),
         (CLEAN + '1,"1,234",y\n', "thousands"),
