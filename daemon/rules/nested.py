@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from placecell.daemon.rules.induction import GoalsLoop, Induction
 from placecell.daemon.rules.tree import Goal
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import Floats
-from placecell.maps.clustering.conventions import InputError, as_rows, by_name
+from placecell.maps.clustering.conventions import InputError, as_numbers, as_rows, by_name
 
 MOST_SENSORS = 64
 MOST_VALUES = 100_000_000
@@ -61,12 +62,12 @@ class NestedClustering:
     def partial_fit(self, before: ArrayLike, actions: ArrayLike, after: ArrayLike) -> Self:
         """Add one experience or several. It learns from them all when the rules are next needed."""
         if not self.experiences_:
-            tables = _experiences(before, actions, after)
+            tables = _experiences(before, actions, after, _listed(self.sensors), _listed(self.actuators))
             self.sensor_names_ = _names(self.sensors, before, tables[0], "sensor")
             self.actuator_names_ = _names(self.actuators, actions, tables[1], "actuator")
             self._goal()
         sensors, actuators = self.sensor_names_, self.actuator_names_
-        tables = _experiences(*map(by_name, (before, actions, after), (sensors, actuators, sensors)))
+        tables = _experiences(before, actions, after, sensors, actuators)
         if (tables[0].shape[1], tables[1].shape[1]) != (len(sensors), len(actuators)):
             raise InputError(
                 f"Earlier experiences had {len(sensors)} sensors and {len(actuators)} actuators, "
@@ -91,7 +92,7 @@ class NestedClustering:
         """
         if (tree := self.tree_) is None:
             raise NoSolution(str(self))
-        reading = np.asarray(by_name(sensors, self.sensor_names_), np.float64).ravel().tolist()
+        reading = as_numbers(by_name(sensors, self.sensor_names_, "sensors"), "sensors").ravel().tolist()
         if len(reading) != len(self.sensor_names_) or not all(map(math.isfinite, reading)):
             raise InputError(f"act needs {len(self.sensor_names_)} finite readings, one for each sensor.")
         action = [0.0] * len(self.actuator_names_)
@@ -124,8 +125,10 @@ class NestedClustering:
         if not isinstance(self.periods or {}, Mapping):
             raise InputError("periods must map sensors to their periods, as {0: 360} does.")
         periods = {self._column(sensor): period for sensor, period in (self.periods or {}).items()}
-        if not (all(0 < period < math.inf for period in periods.values()) and math.isfinite(self.goal_value)):
-            raise InputError("Periods must be positive and finite, and goal_value must be finite.")
+        numbers = (self.goal_value, *periods.values())
+        finite = all(isinstance(number, Real) and math.isfinite(number) for number in numbers)
+        if not finite or min(periods.values(), default=1) <= 0:
+            raise InputError("goal_value must be a finite number, and each period a positive one.")
         return self._column(self.goal_sensor), float(self.goal_value), periods
 
     def _column(self, sensor: int | str) -> int:
@@ -133,15 +136,21 @@ class NestedClustering:
         if isinstance(sensor, str):
             if sensor in names:
                 return names.index(sensor)
-        elif -len(names) <= sensor < len(names):
+        elif isinstance(sensor, Integral) and -len(names) <= sensor < len(names):
             return sensor % len(names)
         raise InputError(f"There is no sensor {sensor!r}. The sensors are: {', '.join(names)}.")
 
 
-def _experiences(before: Any, actions: Any, after: Any) -> tuple[Floats, Floats, Floats]:
-    first, second = as_rows(np.atleast_2d(before), "before"), as_rows(np.atleast_2d(after), "after")
-    if np.ndim(actions) < 2:  # One experience's actuators, or one actuator's column.
-        actions = np.reshape(np.asarray(actions), (1, -1) if len(first) == 1 else (-1, 1))
+def _experiences(
+    before: Any, actions: Any, after: Any, sensors: list[str], actuators: list[str]
+) -> tuple[Floats, Floats, Floats]:
+    first, second = (
+        as_rows(np.atleast_2d(as_numbers(by_name(table, sensors, what), what)), what)
+        for table, what in ((before, "before"), (after, "after"))
+    )
+    actions = as_numbers(by_name(actions, actuators, "actions"), "actions")
+    if actions.ndim < 2:  # One experience's actuators, or one actuator's column.
+        actions = actions.reshape((1, -1) if len(first) == 1 else (-1, 1))
     moves = as_rows(actions, "actions")
     if first.shape != second.shape or len(moves) != len(first):
         raise InputError(
@@ -151,9 +160,13 @@ def _experiences(before: Any, actions: Any, after: Any) -> tuple[Floats, Floats,
     return first, moves, second
 
 
+def _listed(names: Sequence[object] | None) -> list[str]:
+    return [] if names is None else [str(name) for name in names]
+
+
 def _names(given: Sequence[str] | None, original: object, table: Floats, kind: str) -> list[str]:
     default = [f"{kind}{column}" for column in range(table.shape[1])]
-    names = [str(name) for name in (getattr(original, "columns", default) if given is None else given)]
+    names = _listed(getattr(original, "columns", default) if given is None else given)
     if len(names) != len(default):
         raise InputError(f"There are {len(default)} {kind}s but {len(names)} names for them.")
     return names

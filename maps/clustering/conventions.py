@@ -90,11 +90,13 @@ class Estimator:
             raise InputError(f"{name} must be {kind} {bounds}, not {value!r}.")
 
 
-def by_name(table: Any, names: list[str]) -> Any:
-    """A DataFrame, a Series or a dict that has all of `names` is read by them, whatever its order."""
-    if not (names and hasattr(table, "keys") and all(name in table for name in names)):
+def by_name(table: Any, names: list[str], what: str) -> Any:
+    """A DataFrame, a Series or a dict that uses `names` is read by them, whatever its order."""
+    if not (hasattr(table, "keys") and any(name in table for name in names)):
         return table
-    return np.transpose([table[name] for name in names])
+    if missing := [name for name in names if name not in table]:
+        raise InputError(f"{what} has no {missing[0]!r}. It needs all of {', '.join(names)}.")
+    return as_numbers([table[name] for name in names], what).T
 
 
 def _column_names(X: Any) -> list[str]:
@@ -102,8 +104,7 @@ def _column_names(X: Any) -> list[str]:
     return names if all(isinstance(name, str) for name in names) else []
 
 
-def as_rows(X: Any, name: str = "X") -> Floats:
-    """A table of finite numbers."""
+def as_numbers(X: Any, name: str) -> Floats:
     if hasattr(X, "toarray"):
         raise InputError(f"{name} is sparse, and dense rows are needed. Pass {name}.toarray().")
     if np.ma.is_masked(X):
@@ -112,9 +113,14 @@ def as_rows(X: Any, name: str = "X") -> Floats:
         given = np.asarray(X)
         if given.dtype.kind == "c":
             raise ValueError("Complex data not supported")
-        rows: Floats = given.astype(np.float64, order="C", copy=False)
-    except (ValueError, TypeError) as error:
+        return given.astype(np.float64, order="C", copy=False)
+    except (ValueError, TypeError, OverflowError) as error:
         raise InputError(f"{name} must be a table of numbers: {error}.") from error
+
+
+def as_rows(X: Any, name: str = "X") -> Floats:
+    """A table of finite numbers."""
+    rows = as_numbers(X, name)
     if rows.ndim != 2:
         raise InputError(
             f"{name} must be 2D, rows by features, but its shape is {rows.shape}. "

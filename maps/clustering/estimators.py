@@ -82,8 +82,9 @@ class _Prototypes(Estimator):
         return Clusterer(rows if kept.all() else rows[:, kept], tolerance[kept], self.vigilance, weight[kept])
 
     def _given_tolerance(self) -> Floats:
+        given = by_name(self.tolerance, self._feature_names, "tolerance")
         try:
-            tolerance = np.full(self.n_features_in_, by_name(self.tolerance, self._feature_names), np.float64)
+            tolerance = np.full(self.n_features_in_, given, np.float64)
         except (TypeError, ValueError):
             tolerance = np.zeros(1)
         if not (tolerance > 0).all():

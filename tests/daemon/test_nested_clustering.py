@@ -72,6 +72,16 @@ def test_data_frames_bring_names_and_are_read_by_them():
         assert model.act(reading[::-1]).tolist() == model.act(dict(reading)).tolist() == expected
 
 
+def test_dicts_are_read_by_name_from_the_first_experience_and_a_misspelt_name_is_refused():
+    model = NestedClustering("warmth", 20, sensors=["warmth", "light"], actuators=["heater"])
+    for heater in [0, 1] * 100:
+        model.partial_fit({"light": 3, "warmth": 9}, {"heater": heater}, {"warmth": 9 + heater, "light": 3})
+    assert model.experiences_[0][0].tolist() == [9, 3]
+    assert model.act({"light": 3, "warmth": 9}).tolist() == [1.0]
+    with pytest.raises(ValueError, match="no 'warmth'"):
+        model.act(pd.Series({"light": 3, "Warmth": 9}))
+
+
 def test_on_off_actuators_and_constant_sensors():
     random = np.random.default_rng(0)
     heater = random.integers(0, 2, 500)
@@ -85,6 +95,8 @@ def test_on_off_actuators_and_constant_sensors():
     ("model", "before", "message"),
     [
         (NestedClustering(5), np.zeros((4, 2)), "no sensor 5"),
+        (NestedClustering(0.0), np.zeros((4, 2)), "no sensor 0.0"),
+        (NestedClustering(0, "near"), np.zeros((4, 2)), "goal_value"),
         (NestedClustering(0), np.zeros((3, 2)), "same shape"),
         (NestedClustering(0), [[0, 0], [0, np.nan], [0, 0], [0, 0]], "nan at row 1, column 1"),
         (NestedClustering(0, periods={1: 0.0}), np.zeros((4, 2)), "positive"),

@@ -142,6 +142,10 @@ def test_classes_serve_as_the_reward(blobs, policy):
         (lambda: KFLANN().fit([["a"]]), "table of numbers"),
         (lambda: KFLANN(vigilance=70).fit([[1]]), "vigilance"),
         (lambda: KFLANN(tolerance=[1, 2]).fit([[1]]), "tolerance"),
+        (
+            lambda: KFLANN(tolerance=pd.Series({"y": 9, "X": 1})).fit(pd.DataFrame({"x": [1], "y": 2})),
+            "no 'x'",
+        ),
         (lambda: KFLANN().fit([[1]]).predict([[1, 2]]), "2 features"),
         (lambda: RKFLANN().fit([[1]]), "something to learn from"),
         (lambda: RKFLANN().fit([[1]], reward=lambda labels: None), "one number"),
