@@ -39,8 +39,11 @@ class Battery:
             self.volts = base.battery_volts
         self.volts += (base.battery_volts - self.volts) * min(1.0, (base.time - self._read_at) / SMOOTHING)
         self.charging, self._read_at = base.charging, base.time
-        self._asked &= not base.charging
-        self.low = not base.charging and (self.charge or 0.0) < (RECOVERED if self.low else LOW)
+        was_low = self.low
+        self.low = not base.charging and (self.charge or 0.0) < (RECOVERED if was_low else LOW)
+        # A plea for the sake of one long job, perhaps hours ago, must not stand in for this one.
+        if base.charging or (self.low and not was_low):
+            self._asked = False
         if self.low:
             self.ask_for_plug()
 

@@ -136,6 +136,17 @@ def test_a_flat_battery_refuses_new_jobs_and_holds_queued_ones_until_charged():
     assert office.job.state == "fetching"
 
 
+def test_a_job_that_was_too_long_for_the_charge_does_not_use_up_the_low_battery_alert():
+    office = Office()
+    office.charge(23.54)
+    with pytest.raises(Refusal, match="Plug the robot in"):
+        office.dispatcher.send(Send(station="lab", source="store"))
+    assert (office.battery.low, office.alerts()) == (False, ["low_battery"])
+    office.charge(23.4)
+    office.charge(23.3)
+    assert office.alerts() == ["low_battery"]
+
+
 def test_on_a_low_battery_it_stays_a_moment_where_it_was_sent_and_then_goes_home():
     office = Office()
     office.dispatcher.send(Send(station="lab"))
