@@ -29,6 +29,9 @@ class Tuning:
         self._basis: Building | None = None
         self._held: list[object] = []
         self._rollback: tuple[int, MapRollback, int] | None = None
+        if learner.deliveries and not len(atlas.building.track):
+            learner.forget_ground()
+            self._save()
 
     @property
     def rolling_back(self) -> bool:

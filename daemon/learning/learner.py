@@ -154,6 +154,13 @@ class Learner:
         self._undecided = False
         self._memory.resting_until = self.deliveries + REST_AFTER_ROLLBACK
 
+    def forget_ground(self) -> None:
+        """The owner has started over, and the next map's track ids will mean other ground."""
+        self._ground, self._undecided = Ground(b"", b""), False
+        self._memory.resting_until = 0
+        for delivery in self._memory.recent:
+            delivery.route = b""
+
     def dump(self) -> bytes:
         ground, strikes = self._ground.dump()
         return msgspec.msgpack.encode(msgspec.structs.replace(self._memory, ground=ground, strikes=strikes))

@@ -7,10 +7,13 @@ import msgspec
 import numpy as np
 import pytest
 
+from placecell.daemon.atlas import Atlas
 from placecell.daemon.learning import changes
 from placecell.daemon.learning.learner import Learner
+from placecell.daemon.outbox import Outbox
 from placecell.daemon.settings import LearningSettings
 from placecell.daemon.trips import Passage, Trip, pace
+from placecell.daemon.tuning import Tuning
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import Pose
 from placecell.maps.building import Building
@@ -235,6 +238,17 @@ def test_teaching_more_keeps_what_was_learned():
     site.building = ring(POSES + 20)
     assert site.deliver(5).learner.deliveries == 10
     assert len(site.attention) == POSES + 20
+
+
+def test_a_map_taught_from_scratch_inherits_no_complaints_about_the_old_one():
+    site, out = Site().deliver(20), Outbox("boot", 0.0, 0.0)
+    site.through_stretch(15, need=True)
+    Tuning(out, Atlas(out, Building()), site.learner)
+    (saved,) = out.drain()
+    site.learner, site.building = Learner(site.settings, CAP, saved.value), ring(POSES + 20)
+    for job in range(1, 21):
+        site.rate("rough", job)
+    assert site.deliver(10).attention.min() >= 1
 
 
 def test_stored_state_from_a_later_release_is_refused():
