@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,8 @@ _SCAN, _ODOMETRY = "sensor_msgs/msg/LaserScan", "nav_msgs/msg/Odometry"
 _TRANSFORMS = {"tf2_msgs/msg/TFMessage", "tf/msg/tfMessage"}
 _LATEST = 0.25
 """Seconds by which a scan may lie outside the odometry, or another laser's scan lag behind it."""
+_MOST_TILT = 10
+"""Degrees. A laser that is tilted further sees the floor or the ceiling, which would be mapped as walls."""
 
 
 class _Frames:
@@ -29,6 +32,7 @@ class _Frames:
     def __init__(self, reader: AnyReader, path: Path) -> None:
         self._path = path
         self._parents: dict[str, tuple[str, Any]] = {}
+        self.mount = cache(self._mount)
         by_topic: dict[tuple[str, str], list[tuple[float, ...]]] = defaultdict(list)
         by_transform: dict[tuple[str, str], list[tuple[float, ...]]] = defaultdict(list)
         wanted = [it for it in reader.connections if it.msgtype in {_ODOMETRY, *_TRANSFORMS}]
@@ -61,12 +65,17 @@ class _Frames:
         x, y, theta = (float(np.interp(time, self._times, axis)) for axis in self._axes)
         return Pose(x, y, wrap(theta))
 
-    def mount(self, frame: str) -> tuple[Pose, bool]:
-        """A laser's pose on the base, and whether it is upside down."""
+    def _mount(self, frame: str) -> tuple[Pose, bool] | None:
+        """A laser's pose on the base, and whether it is upside down. None if it is not level."""
         (laser_root, laser), (base_root, base) = self._from_root(frame), self._from_root(self._base)
         if laser_root != base_root and self._parents:
-            raise PlacecellError(f"{self._path} has no transform from {self._base!r} to the laser {frame!r}.")
+            raise PlacecellError(
+                f"{self._path} has no transform from {self._base!r} to the laser {frame!r}. "
+                "Was /tf_static recorded?"
+            )
         mount = np.linalg.solve(base, laser).tolist()
+        if abs(mount[2][2]) < math.cos(math.radians(_MOST_TILT)):
+            return None
         return Pose(mount[0][3], mount[1][3], math.atan2(mount[1][0], mount[0][0])), mount[2][2] < 0
 
     def _from_root(self, frame: str) -> tuple[str, Floats]:
@@ -82,7 +91,7 @@ class _Frames:
 
 
 def read_bag(path: Path) -> Iterator[Sweep]:
-    """A sweep for each scan on `/scan`, or else on the busiest laser topic, with the other lasers' latest."""
+    """A sweep for each scan on `/scan`, or else on the busiest level laser, with the others' latest."""
     try:
         with AnyReader([path], default_typestore=get_typestore(Stores.LATEST)) as reader:
             yield from _sweeps(reader, path)
@@ -101,17 +110,18 @@ def _sweeps(reader: AnyReader, path: Path) -> Iterator[Sweep]:
     if not lasers:
         raise PlacecellError(f"{path} has no LaserScan messages.")
     frames = _Frames(reader, path)
+    firsts = (next(_messages(reader, [it])) for it in lasers)
+    lasers = [it for it, first in firsts if frames.mount(_name(first.header.frame_id))]
+    if not lasers:
+        raise PlacecellError(f"By the transforms in {path}, no laser is within {_MOST_TILT}° of level.")
     pace = min(lasers, key=lambda it: (it.topic.strip("/") != "scan", -it.msgcount, it.topic)).topic
-    mounts: dict[str, tuple[Pose, bool]] = {}
     latest: dict[str, Sweep] = {}
     timely = False
     for connection, message in _messages(reader, lasers):
         frame, time = _name(message.header.frame_id), _seconds(message.header)
-        if (odometry := frames.odometry(time)) is None:
+        if (odometry := frames.odometry(time)) is None or (mounting := frames.mount(frame)) is None:
             continue
-        if frame not in mounts:
-            mounts[frame] = frames.mount(frame)
-        mount, upside_down = mounts[frame]
+        mount, upside_down = mounting
         sense = -1 if upside_down else 1
         first, step = sense * message.angle_min, sense * message.angle_increment
         scan = Scan(

@@ -84,8 +84,8 @@ def test_a_bad_log_is_named_with_its_line_and_cause(tmp_path, name, data, compla
         read(tmp_path, data, name)
 
 
-def write_bag(path, ros1, odometry_topic, laser_frame="laser"):
-    """A metre a second along x, with an upside-down laser 0.2 m ahead."""
+def write_bag(path, ros1, odometry_topic, scans=(("/scan", "laser"),)):
+    """A metre a second along x, with an upside-down `laser` 0.2 m ahead, and one that is `tilted` by 33°."""
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.LATEST)
     if ros1:
         store.register(
@@ -117,12 +117,15 @@ def write_bag(path, ros1, odometry_topic, laser_frame="laser"):
 
     level, rolled = make("geometry_msgs/Quaternion", 0, 0, 0, 1), make("geometry_msgs/Quaternion", 1, 0, 0, 0)
     messages = [("/tf_static", transform(1, "/base_link", "laser", 0.2, rolled))]
+    pitched = make("geometry_msgs/Quaternion", 0, 0.28, 0, 0.96)
+    messages.append(("/tf_static", transform(1, "base_link", "tilted", 0, pitched)))
     for time in 1.0, 2.0:
         moved = transform(time, "odom", "base_link", time - 1, level)
         messages.append(("/odom", odometry(time)) if odometry_topic else ("/tf", moved))
     ranges = np.array([1, 2, np.inf, np.nan], np.float32)
-    scan = header(1.5, laser_frame), 0, 4.71, math.pi / 2, 0, 0.1, 0.1, 12, ranges, ranges[:0]
-    messages.append(("/scan", make("sensor_msgs/LaserScan", *scan)))
+    for topic, frame in scans:
+        scan = header(1.5, frame), 0, 4.71, math.pi / 2, 0, 0.1, 0.1, 12, ranges, ranges[:0]
+        messages.append((topic, make("sensor_msgs/LaserScan", *scan)))
     serialise, connections = store.serialize_ros1 if ros1 else store.serialize_cdr, {}
     storage = rosbag2.StoragePlugin["MCAP" if path.name == "mcap" else "SQLITE3"]
     with rosbag1.Writer(path) if ros1 else rosbag2.Writer(path, version=8, storage_plugin=storage) as writer:
@@ -141,9 +144,19 @@ def test_a_bags_scans_are_placed_by_its_odometry_and_transforms(tmp_path, name, 
     assert sweep.kinds.tolist() == [Beam.HIT, Beam.HIT, Beam.NO_ECHO, Beam.UNKNOWN]
 
 
-def test_a_laser_that_hangs_on_nothing_is_refused(tmp_path):
-    write_bag(tmp_path / "a.bag", True, True, laser_frame="other")
-    with pytest.raises(PlacecellError, match="no transform from 'base_link' to the laser 'other'"):
+def test_a_tilted_laser_is_left_out_however_busy(tmp_path):
+    write_bag(tmp_path / "a.bag", True, True, [*[("/tilt_scan", "tilted")] * 2, ("/base_scan", "laser")])
+    (sweep,) = read_sweeps(tmp_path / "a.bag")
+    assert np.allclose(sweep.points, [(1.2, 0), (0.2, -2)], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("frame", "complaint"),
+    [("other", "no transform from 'base_link' to the laser 'other'"), ("tilted", "within 10° of level")],
+)
+def test_a_bag_whose_laser_cannot_be_placed_is_refused(tmp_path, frame, complaint):
+    write_bag(tmp_path / "a.bag", True, True, [("/scan", frame)])
+    with pytest.raises(PlacecellError, match=complaint):
         list(read_sweeps(tmp_path / "a.bag"))
 
 
