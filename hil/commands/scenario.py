@@ -42,8 +42,12 @@ def run(file: Path, /, *, picture: Path | None = None, json: Json = False) -> in
     """
     check_outputs([file], [picture])
     from placecell.hil.picture import draw
+    from placecell.hil.scenario_file import read_scenario
     from placecell.hil.scenarios import run_file
+    from placecell.hil.world.plans import load_floor
 
+    if picture:
+        load_floor(read_scenario(file).floor, file.parent).spare(picture)
     verdict = run_file(file)
     start = verdict.replay.opening.time
     story = [(round(time - start, 1), text) for time, text in verdict.trial.rig.log if time >= start]

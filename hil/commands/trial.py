@@ -32,7 +32,7 @@ def trial(
 
     For example:
 
-        placecell rig trial --floor willow.yaml --deliveries 20 --seed 1 --picture willow.png
+        placecell rig trial --floor willow.yaml --deliveries 20 --seed 1 --picture trial.png
 
     Parameters
     ----------
@@ -59,7 +59,9 @@ def trial(
     began = time.process_time()
     settings = replace(RIG_SETTINGS, learning=LearningSettings(enabled=learning == "on"))
     settings = replace(settings, data=str(record)) if record else settings
-    run = Trial(load_floor(floor), seed, Conditions(people=people), settings, stations or STATIONS)
+    plan = load_floor(floor)
+    plan.spare(trace, picture)
+    run = Trial(plan, seed, Conditions(people=people), settings, stations or STATIONS)
     with ExitStack() as outputs:  # Opened first and written last, so that even a failed trial leaves them.
         if trace:
             lines = outputs.enter_context(trace.open("w"))

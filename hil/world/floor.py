@@ -34,6 +34,8 @@ class Floor:
     resolution: float = CELL
     origin: Pose = field(default_factory=Pose)
     name: str = "floor"
+    files: tuple[Path, ...] = ()
+    """The YAML and the image that it was read from."""
 
     def __post_init__(self) -> None:
         walled = np.pad(np.asarray(self.solid, np.bool_)[1:-1, 1:-1], 1, constant_values=True)
@@ -66,6 +68,12 @@ class Floor:
         normals: NDArray[np.int8] = (slope * (127 / (length + 1e-9))).astype(np.int8)
         return normals
 
+    def spare(self, *outputs: Path | None) -> None:
+        """The obvious name for a picture of `plan.yaml` is often that of its own image."""
+        for path in filter(None, outputs):
+            if path.exists() and any(map(path.samefile, self.files)):
+                raise PlacecellError(f"{path} is one of the floor's own files. Choose another name.")
+
     def clearance_at(self, points: Floats) -> Floats:
         found: Floats = ndimage.map_coordinates(self.clearance, points.T[::-1] / self.resolution, order=1)
         return found
@@ -87,7 +95,7 @@ def read_floor(path: Path) -> Floor:
     """Read a ROS map-server YAML and its image. Whatever is not known to be free is solid."""
     try:
         description = msgspec.yaml.decode(path.read_bytes(), type=_Description, strict=False)
-        with Image.open(path.parent / description.image) as image:
+        with Image.open(image_path := path.parent / description.image) as image:
             _check_size(image.width * image.height, path)
             free = _free_cells(image, description)[::-1]
     except (OSError, ValueError, RecursionError, Image.DecompressionBombError) as error:
@@ -104,7 +112,8 @@ def read_floor(path: Path) -> Floor:
     _check_size(free[rows, columns].size * parts**2, path)
     solid = np.pad(~free[rows, columns], 1, constant_values=True).repeat(parts, 0).repeat(parts, 1)
     corner = Pose((columns.start - 1) * description.resolution, (rows.start - 1) * description.resolution)
-    return Floor(solid, description.resolution / parts, Pose(*description.origin).compose(corner), path.stem)
+    origin = Pose(*description.origin).compose(corner)
+    return Floor(solid, description.resolution / parts, origin, path.stem, (path, image_path))
 
 
 def _free_cells(image: Image.Image, description: _Description) -> Bools:

@@ -1,5 +1,7 @@
 """Widens the doors of a plan whose rooms a PowerBot cannot enter."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import ndimage
 
@@ -31,6 +33,4 @@ def widen_doors(floor: Floor) -> Floor:
     near = ndimage.distance_transform_edt(~cut) * floor.resolution < WIDENED / 2 - 1e-6
     near[:-1] |= near[1:].copy()
     near[:, :-1] |= near[:, 1:].copy()
-    return Floor(
-        floor.solid & ~near, floor.resolution, floor.origin, f"{floor.name} with doors widened to 0.9 m"
-    )
+    return replace(floor, solid=floor.solid & ~near, name=f"{floor.name} with doors widened to 0.9 m")

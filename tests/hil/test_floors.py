@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from placecell.daemon.cli.main import main
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import Pose
 from placecell.hil.world.plans import carve, load_floor
@@ -69,6 +70,21 @@ def test_a_bad_floor_is_refused_with_the_cause(tmp_path, text, words):
     write(tmp_path).write_text(text)
     with pytest.raises(PlacecellError, match=words):
         load_floor(tmp_path / "plan.yaml")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "trial --floor plan.yaml --picture plan.png",
+        "trial --floor widened:plan.yaml --trace plan.yaml",
+        "run scenario.toml --picture plan.png",
+    ],
+)
+def test_no_output_replaces_the_floors_own_files(tmp_path, monkeypatch, capsys, command):
+    monkeypatch.chdir(write(tmp_path, "png").parent)
+    (tmp_path / "scenario.toml").write_text('floor = "plan.yaml"')
+    assert main(["rig", *command.split()]) == 1
+    assert "the floor's own files" in capsys.readouterr().err
 
 
 def test_a_floor_too_small_for_its_stations_says_so():
