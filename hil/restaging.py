@@ -19,7 +19,7 @@ from placecell.drivers.logs.recording import Recording
 from placecell.drivers.ports import Closed, Opened
 from placecell.drivers.types import Pose
 from placecell.hil.incidents import Event, Unplug
-from placecell.hil.scenario_file import FORMAT, Ask, Send
+from placecell.hil.scenario_file import FORMAT, MOST_SECONDS, USUAL_SECONDS, Ask, Send
 from placecell.maps.export import write_ros_map
 from placecell.maps.store import write_map
 
@@ -52,6 +52,7 @@ def restage(source: Path, path: Path) -> list[Path]:
     settings = tomllib.loads(settings_text(recorded_settings(recording)))
     sent = sum(isinstance(event, Send) for event in events)
     cancelled = sum(isinstance(event, Ask) and event.command == "cancel" for event in events)
+    recorded = max((step.event.time - recording.opening.time for step in steps), default=0.0)
     table = {
         "version": FORMAT,
         "floor": floor.name,
@@ -61,6 +62,7 @@ def restage(source: Path, path: Path) -> list[Path]:
             "y": round(start.y, 3),
             "degrees": round(math.degrees(start.theta), 1),
         },
+        "seconds": round(min(USUAL_SECONDS + 2 * recorded, MOST_SECONDS)),
         "settings": {key: settings[key] for key in KEPT_SETTINGS if key in settings},
         "event": msgspec.to_builtins(events),
         "expect": {"contacts": 0, "arrived": max(0, sent - cancelled)},

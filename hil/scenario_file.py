@@ -23,6 +23,7 @@ from placecell.hil.trial import MOVED_FURNITURE
 from placecell.hil.world.tour import STATIONS
 
 FORMAT = 1
+USUAL_SECONDS, MOST_SECONDS = 600.0, 86400.0
 
 
 class Send(Event, tag="send", frozen=True, rename={"source": "from"}):
@@ -97,7 +98,7 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     map: str | None = None
     """In place of teaching: a map that is in the floor's frame."""
     start: Start | None = None
-    seconds: Annotated[float, Meta(gt=0, le=86400)] = 600.0
+    seconds: Annotated[float, Meta(gt=0, le=MOST_SECONDS)] = USUAL_SECONDS
     settings: dict[str, Any] = {}
     event: list[_AnyEvent] = []
     expect: dict[str, Any] = {}

@@ -53,6 +53,10 @@ def set_up(scenario: Scenario, folder: Path) -> Trial:
         mishaps=scenario.mishaps,
     )
     start = scenario.start.pose if scenario.start else None
+    if start and not floor.clearance_at(np.array([start.relative_to(floor.origin)[:2]])).item():
+        raise PlacecellError(
+            f"The `start` ({start.x:g}, {start.y:g}) is not on free ground, in the frame of {floor.name}."
+        )
     if scenario.map is not None:
         return _in_map(scenario.seed, floor, conditions, settings, folder / scenario.map, start)
     trial = Trial(floor, scenario.seed, conditions, settings, scenario.stations).teach()
@@ -164,6 +168,8 @@ class _Play:
         reasons = (health.standing or "" for _, health in replay.outputs(protocol.HealthMessage))
         if outcome.says and not any(outcome.says.casefold() in reason.casefold() for reason in reasons):
             unmet.append(f"It never gave “{outcome.says}” as its reason for standing.")
+        if unmet and replay.seconds >= self._scenario.seconds:
+            unmet.append(f"It was cut off after {self._scenario.seconds:g} s. Raise `seconds` to allow more.")
         return unmet
 
 

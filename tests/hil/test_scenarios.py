@@ -57,6 +57,7 @@ def test_a_scenario_leaves_out_what_was_refused_and_expects_no_cancelled_job(off
     (recording,) = Shelf(tmp_path).of_job(job)
     assert main(["rig", "scenario", str(recording), "-o", str(tmp_path / "job.toml")]) == 0
     assert RigFixture(tmp_path).run("job.toml").replay.job.state == "cancelled"
+    assert read_scenario(tmp_path / "job.toml").seconds > 600 + 1
 
 
 def test_each_unmet_expectation_is_named(office, tmp_path):
@@ -73,6 +74,13 @@ def test_each_unmet_expectation_is_named(office, tmp_path):
     unmet = " ".join(play(read_scenario(written(tmp_path, text)), office).unmet)
     for words in ("`send` was refused", "`stop` never came due", "touched a glass", "but 0 did", "tea break"):
         assert words in unmet
+    assert "cut off after 12 s" in unmet
+
+
+@pytest.mark.parametrize("start", ["x = 4.27, y = 2", "x = 500, y = -300"])
+def test_a_start_in_a_wall_or_off_the_floor_is_refused(tmp_path, start):
+    with pytest.raises(PlacecellError, match="not on free ground"):
+        RigFixture(tmp_path).run(written(tmp_path, f"start = {{{start}}}"))
 
 
 @pytest.mark.parametrize(
