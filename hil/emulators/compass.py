@@ -42,9 +42,9 @@ class FakeBus:
         self._fusion_began = (math.inf, 0.0)
         self._measured_at = -math.inf
 
-    def flip_bits(self, share: float, seed: int = 0) -> None:
+    def flip_bits(self, share: float) -> None:
         """The Pi's clock-stretching bug: in this share of reads, bit 7 of one byte reads as 1."""
-        self._flip_share, self._random = share, random.Random(seed)
+        self._flip_share, self._random = share, random.Random(0)
 
     def jump(self, degrees: float, seconds: float = math.inf) -> None:
         self._jump, self._jump_ends = math.radians(degrees), self._clock() + seconds

@@ -4,6 +4,8 @@ import math
 import random
 from collections import deque
 
+LONGEST_CORRUPT_RUN = 3
+
 
 class Line:
     """The base of every serial emulator. With no `baud` it is USB, which has no rate and no delay.
@@ -18,7 +20,7 @@ class Line:
         self._outgoing: deque[tuple[float, bytes]] = deque()
         self._free_at = self._mute_until = -math.inf
         self._corrupt_share = 0.0
-        self._corrupt_run = self._longest_corrupt_run = 0
+        self._corrupt_run = 0
         self._random = random.Random(0)
 
     def set_host_baud(self, baud: int) -> None:
@@ -29,10 +31,9 @@ class Line:
         """The device still hears, but nothing that it sends arrives."""
         self._mute_until = now + seconds
 
-    def corrupt(self, share: float, seed: int = 0, most_in_a_row: int = 3) -> None:
+    def corrupt(self, share: float, seed: int = 0) -> None:
         """From now on, change one byte in this share of the device's messages."""
-        self._corrupt_share, self._longest_corrupt_run = share, most_in_a_row
-        self._random = random.Random(seed)
+        self._corrupt_share, self._random = share, random.Random(seed)
 
     @property
     def _output_due(self) -> float:
@@ -59,7 +60,7 @@ class Line:
         self._outgoing += (start, message[:2]), (self._free_at, message[2:])
 
     def _perhaps_corrupted(self, message: bytes) -> bytes:
-        if self._corrupt_run >= self._longest_corrupt_run or self._random.random() >= self._corrupt_share:
+        if self._corrupt_run >= LONGEST_CORRUPT_RUN or self._random.random() >= self._corrupt_share:
             self._corrupt_run = 0
             return message
         self._corrupt_run += 1
