@@ -154,7 +154,7 @@ class Robot:
             practice.blocked()
         if chauffeur.goal and (trip := chauffeur.take_trip()):
             if chauffeur.goal.job is not None:
-                parts.tuning.record(chauffeur.goal.job, trip)
+                parts.tuning.record(chauffeur.goal.job if parts.dispatcher.decides_job(trip) else None, trip)
             chauffeur.goal = None
             parts.dispatcher.drive_ended(trip)
 

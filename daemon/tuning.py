@@ -42,7 +42,7 @@ class Tuning:
         learning = self._ticket is not None and self._out.now - self._started_at < LONGEST_WAIT
         return learning or self.rolling_back
 
-    def record(self, job_id: int, trip: Trip) -> None:
+    def record(self, job_id: int | None, trip: Trip) -> None:
         self.learner.record(job_id, trip, self._atlas.building)
         self._save()
 

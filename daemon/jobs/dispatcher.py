@@ -125,6 +125,11 @@ class Dispatcher:
         elif job.state not in HELD:
             self.pause(job, "A person took the control.")
 
+    def decides_job(self, trip: Trip) -> bool:
+        """Whether the job in hand stands or falls by this drive. Reaching the pick-up delivers nothing."""
+        state = self._ledger.in_hand and stage(self._ledger.in_hand)
+        return state is State.DELIVERING or (state is State.FETCHING and not trip.arrived)
+
     def drive_ended(self, trip: Trip) -> None:
         goal, job, self.goal = self.goal, self._ledger.in_hand, None
         if goal is None or job is None:

@@ -20,7 +20,7 @@ from placecell.daemon.learning.ladder import LADDER, levels_of
 from placecell.daemon.learning.memory import Delivery, Memory, recall
 from placecell.daemon.learning.policies import Lesson, cause, choose, starting_table
 from placecell.daemon.learning.rehearsal import recluster_rehearsed
-from placecell.daemon.learning.rewards import SPACING, score_of, thesis_reward, visit_of
+from placecell.daemon.learning.rewards import SPACING, Visit, score_of, thesis_reward, visit_of
 from placecell.daemon.protocol import Outcome, Rating
 from placecell.daemon.settings import LearningSettings
 from placecell.daemon.trips import Trip
@@ -74,24 +74,14 @@ class Learner:
     def outcomes(self) -> list[Outcome]:
         return [delivery.outcome(self._max_speed) for delivery in self._memory.recent]
 
-    def record(self, job_id: int, trip: Trip, building: Building) -> None:
+    def record(self, job_id: int | None, trip: Trip, building: Building) -> None:
+        """A drive with no `job_id` teaches about the ground, but is no job's outcome."""
         if trip.arrived and sum(passage.metres for passage in trip.passages) < SPACING:
             return  # It was there already.
         building = self.as_driven(building)
         memory, visit = self._memory, visit_of(trip, building)
-        if (delivery := self.delivery(job_id)) is None:
-            delivery = Delivery(job_id)
-            memory.recent = [*memory.recent[1 - RECENT_JOBS :], delivery]
-            memory.deliveries += 1
-        delivery.arrived, delivery.miss = trip.arrived, trip.miss
-        delivery.places, delivery.samples = len(building.places), int(building.track.current.sum())
-        delivery.hops += trip.hops
-        for passage in trip.passages:
-            delivery.metres += passage.metres
-            delivery.seconds += passage.seconds
-            delivery.hindered += passage.hindered
-        levels = levels_of(building.places.attention[visit.ids])
-        delivery.route = np.rec.fromarrays([visit.ids, levels, visit.last_stretch], ROUTE).tobytes()
+        if job_id is not None:
+            self._book(job_id, trip, visit, building)
         if self.frozen:
             return
         self._ground.fit(building)
@@ -124,7 +114,7 @@ class Learner:
         self._undecided |= complaint and self._settings.policy != "thesis"
 
     def take_task(self, building: Building) -> Callable[[], object] | None:
-        if self.frozen or not self._undecided or not len(building.track):
+        if self.frozen or not (self._undecided and self._memory.recent and len(building.track)):
             return None
         self._undecided = False
         self._ground.fit(building)
@@ -173,6 +163,22 @@ class Learner:
 
     def delivery(self, job_id: int) -> Delivery | None:
         return next((delivery for delivery in reversed(self._memory.recent) if delivery.job == job_id), None)
+
+    def _book(self, job_id: int, trip: Trip, visit: Visit, building: Building) -> None:
+        memory = self._memory
+        if (delivery := self.delivery(job_id)) is None:
+            delivery = Delivery(job_id)
+            memory.recent = [*memory.recent[1 - RECENT_JOBS :], delivery]
+            memory.deliveries += 1
+        delivery.arrived, delivery.miss = trip.arrived, trip.miss
+        delivery.places, delivery.samples = len(building.places), int(building.track.current.sum())
+        delivery.hops += trip.hops
+        for passage in trip.passages:
+            delivery.metres += passage.metres
+            delivery.seconds += passage.seconds
+            delivery.hindered += passage.hindered
+        levels = levels_of(building.places.attention[visit.ids])
+        delivery.route = np.rec.fromarrays([visit.ids, levels, visit.last_stretch], ROUTE).tobytes()
 
     def _decide(self, building: Building, random: np.random.Generator) -> tuple[Floats, Reasons]:
         """Decisions start from ψ as last driven, so taking one again after a late rating replaces it."""

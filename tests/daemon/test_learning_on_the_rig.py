@@ -5,6 +5,7 @@ import pytest
 
 from placecell.daemon import protocol
 from placecell.daemon.learning.policies import Lesson
+from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import STILL
 from placecell.hil.bench.arms import Site
 from placecell.hil.bench.room import room
@@ -39,6 +40,24 @@ def test_a_cancelled_drive_teaches_nothing(office):
     office.rig.wait(3.0)
     assert not office.rig.robot.parts.tuning.learner.outcomes
     assert office.rig.robot.building.version == office.lesson.building.version
+
+
+@pytest.mark.trial
+def test_a_load_that_is_taken_back_does_not_count_as_delivered(office):
+    rig, source = office.rig, office.next_station()
+    job = office.send(office.next_station(source), source)
+    assert rig.wait_until(lambda: rig.jobs[job].state == "awaiting_load", 300.0)
+    rig.ask(protocol.Loaded(job=job))
+    rig.wait(8.0)
+    rig.ask(protocol.Cancel(job=job))
+    assert office.finish(job).outcome == "returned"
+    assert not rig.robot.parts.tuning.learner.outcomes
+
+
+def test_a_plot_that_could_not_be_written_is_refused_before_the_driving(tmp_path, monkeypatch):
+    monkeypatch.delattr(Site, "trial")
+    with pytest.raises(PlacecellError, match="folder does not exist"):
+        room(plot=tmp_path / "missing/room.png")
 
 
 @pytest.mark.trial
