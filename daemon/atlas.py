@@ -1,13 +1,14 @@
 """Keeps the current map: its marks, its versions, and telling everyone when it changes."""
 
 from dataclasses import replace
+from itertools import combinations, pairwise
 
 import numpy as np
 
 from placecell.daemon import names
 from placecell.daemon.events import SaveMap
 from placecell.daemon.outbox import Outbox
-from placecell.daemon.protocol import ErrorCode, Refusal, StationAdd, ZoneAdd
+from placecell.daemon.protocol import ErrorCode, Point, Refusal, StationAdd, ZoneAdd
 from placecell.drivers.types import Floats, Pose
 from placecell.maps.building import Building, Revision
 from placecell.maps.marks import Station, Zone
@@ -17,6 +18,8 @@ MOST_MARKS = 1000
 KEPT_VERSIONS = 200
 SMALLEST_ZONE = 0.01
 """Square metres."""
+FARTHEST_ZONE = 30.0
+"""Metres from the track. A zone beyond this is a slip, and whatever it was meant to guard is still open."""
 
 
 class Atlas:
@@ -57,11 +60,8 @@ class Atlas:
         _check_room(len(zones), "zones")
         name = names.unused(zones, command.name, "zone")
         corners = np.array(command.corners, dtype=np.float64)
-        x, y = (corners - corners[0]).T
-        if abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 < SMALLEST_ZONE:
-            raise Refusal(
-                ErrorCode.BAD_REQUEST, "Those corners enclose no area. Give them in order round the zone."
-            )
+        _check_in_order(command.corners)
+        _check_extent(corners, track.poses[:, :2])
         track_id = track.nearest(*corners.mean(axis=0))
         speed = command.speed if command.kind == "slow" else 0.0
         zone = Zone(name, command.kind, track_id, track.pose(track_id).inverse().transform(corners), speed)
@@ -107,3 +107,29 @@ class Atlas:
 def _check_room(count: int, kinds: str) -> None:
     if count >= MOST_MARKS:
         raise Refusal(ErrorCode.BUSY, f"A map holds at most {MOST_MARKS} {kinds}. Remove one first.")
+
+
+def _check_in_order(corners: list[Point]) -> None:
+    """A box's corners given row by row make an hourglass, which leaves half of a stair open."""
+
+    def straddles(side: tuple[Point, Point], ends: tuple[Point, Point]) -> bool:
+        (ax, ay), (bx, by) = side
+        first, second = ((bx - ax) * (y - ay) - (by - ay) * (x - ax) for x, y in ends)
+        return first * second < -1e-12  # Rounding puts corners that are in line on either side.
+
+    sides = pairwise([*corners, corners[0]])
+    if any(straddles(one, other) and straddles(other, one) for one, other in combinations(sides, 2)):
+        raise Refusal(ErrorCode.BAD_REQUEST, "Two sides cross. Give the corners in order round the zone.")
+
+
+def _check_extent(corners: Floats, track: Floats) -> None:
+    x, y = (corners - corners[0]).T
+    if abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 < SMALLEST_ZONE:
+        raise Refusal(
+            ErrorCode.BAD_REQUEST, "Those corners enclose no area. Give them in order round the zone."
+        )
+    gap = np.hypot(*(track - track.clip(corners.min(axis=0), corners.max(axis=0))).T).min()
+    if gap > FARTHEST_ZONE:
+        raise Refusal(
+            ErrorCode.BAD_REQUEST, f"That zone is {gap:.0f} m from all taught ground. Corners are in metres."
+        )

@@ -1,7 +1,5 @@
 """Carries out a command on the core's parts, or refuses it with the reason."""
 
-from itertools import combinations, pairwise
-
 from msgspec.structs import replace
 
 from placecell.daemon import protocol as p
@@ -105,6 +103,9 @@ def _change_job(parts: Parts, command: p.JobCommand) -> p.Job:
     assert isinstance(command, p.JobAction)
     only_queued = command.job is None and ledger.in_hand is None and len(ledger.queue) == 1
     job = ledger.open[0] if only_queued else ledger.find(command.job)
+    if isinstance(command, p.Retry) and job.state is p.JobState.FAILED:
+        for name in filter(None, (job.source, job.station)):
+            atlas.station(name)  # It may have been renamed or removed since.
     actions = {
         p.Loaded: dispatcher.loaded,
         p.Received: dispatcher.received,
@@ -132,7 +133,6 @@ def _change_map(parts: Parts, command: p.Command) -> Later | None:
         case p.StationRemove():
             atlas.remove_station(_idle_station(parts, command.name))
         case p.ZoneAdd():
-            _check_in_order(command.corners)
             atlas.add_zone(command)
         case p.ZoneRemove():
             atlas.remove_zone(command.name)
@@ -182,19 +182,6 @@ def _add_station(parts: Parts, command: p.StationAdd) -> Later | None:
         raise Refusal(ErrorCode.WRONG_STATE, "This spot is off the taught track. Teach the way here first.")
     parts.atlas.add_station(command, track_id, pose.relative_to(track.pose(track_id)), sweep.points)
     return None
-
-
-def _check_in_order(corners: list[p.Point]) -> None:
-    """A box's corners given row by row make an hourglass, which leaves half of a stair open."""
-
-    def straddles(side: tuple[p.Point, p.Point], ends: tuple[p.Point, p.Point]) -> bool:
-        (ax, ay), (bx, by) = side
-        first, second = ((bx - ax) * (y - ay) - (by - ay) * (x - ax) for x, y in ends)
-        return first * second < -1e-12  # Rounding puts corners that are in line on either side.
-
-    sides = pairwise([*corners, corners[0]])
-    if any(straddles(one, other) and straddles(other, one) for one, other in combinations(sides, 2)):
-        raise Refusal(ErrorCode.BAD_REQUEST, "Two sides cross. Give the corners in order round the zone.")
 
 
 def _idle_station(parts: Parts, name: str) -> Station:

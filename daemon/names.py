@@ -28,7 +28,7 @@ def find(marks: Sequence[Mark], name: str, kind: str) -> Mark:
 def unused(marks: Sequence[Mark], name: str, kind: str) -> str:
     """`name`, tidied, if it can be given to a new mark."""
     tidy = _tidy(name)
-    if not tidy or tidy != _printable(tidy):
+    if tidy != _printable(tidy) or all(unicodedata.category(letter) in ("Cf", "Zs") for letter in tidy):
         raise Refusal(ErrorCode.BAD_REQUEST, f"A {kind}'s name needs visible text and no control characters.")
     for mark in marks:
         if _key(mark.name) == _key(tidy):

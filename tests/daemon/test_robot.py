@@ -107,6 +107,7 @@ def test_names_stay_text_and_match_whatever_their_case(office):
     assert rig.ask(p.Send(station="=CAFE\u0301  <B>STRASSE</B> 🤖")).job.station == name
     assert refused(rig, p.StationAdd(name=name.lower())).code == "already_exists"
     assert refused(rig, p.StationAdd(name="\x1b[2J")).code == "bad_request"
+    assert refused(rig, p.StationAdd(name="\u200b \u2060")).code == "bad_request"
     assert refused(rig, p.StationRemove(name=name)).code == "wrong_state"
     assert f"Did you mean “{name}”?" in refused(rig, p.Send(station="=Cafe <b>Strasse</b>")).message
 
@@ -117,6 +118,8 @@ def test_a_zone_is_stored_where_it_was_drawn(office):
     office.rig.restart()
     assert office.rig.ask(p.Snapshot()).zones == [p.ZoneInfo("stairs", "keep_out", corners, 0.0)]
     assert "no area" in refused(office.rig, p.ZoneAdd(name="line", corners=[(0, 0), (1, 1), (2, 2)])).message
+    in_centimetres = p.ZoneAdd(name="far", corners=[(400, 100), (600, 100), (600, 250)])
+    assert "in metres" in refused(office.rig, in_centimetres).message
     row_by_row = p.ZoneAdd(name="hourglass", corners=[(0, 0), (4, 0), (0, 2), (3, 2)])
     assert "sides cross" in refused(office.rig, row_by_row).message
     office.rig.ask(
