@@ -27,7 +27,7 @@ def backup(file: str | None = None, *, config: Config = None) -> None:
     from placecell.daemon.commissioning.backup import MANIFEST, back_up
 
     target = _zip_file(file, "backup", MANIFEST)
-    back_up(Path(load_settings(config, only=["data"]).data), find_settings(config), target)
+    back_up(Path(load_settings(config, only=["data"]).data), find_settings(config), target, _profile(config))
     print(f"Wrote {target}. It holds the robot's keys, so keep it private.")
 
 
@@ -59,6 +59,8 @@ def restore(file: Path, *, config: Config = None) -> None:
     stored, aside = backups.restore(file, data)
     open_jobs = sum(not job.state.ended for job in stored.jobs)
     print(f"Restored {len(stored.building.stations)} stations and {open_jobs} open jobs to {data}.")
+    if (profile := _profile(config)) and not profile.exists():
+        print(f"The settings name {profile}. Copy it there from the zip's {backups.PROFILE}.")
     if aside:
         print(f"What was there before is in {aside}.")
         print("Keys that were revoked since the backup work again. See `placecell keys list`.")
@@ -84,6 +86,14 @@ def report(file: str | None = None, *, job: int | None = None, config: Config = 
     names = write_report(settings, telling_recordings(Shelf(Path(settings.data)), job), target)
     print(f"Wrote {target}: {', '.join(names)}.")
     print("It shows your building's plan and the jobs' labels, so think before you post it in public.")
+
+
+def _profile(config: Path | None) -> Path | None:
+    """A mistake in the settings must not stand in the way of a backup."""
+    with suppress(PlacecellError):
+        if profile := load_settings(config, only=["base"]).base.profile:
+            return Path(profile)
+    return None
 
 
 def _zip_file(given: str | None, kind: str, telltale: str) -> Path:

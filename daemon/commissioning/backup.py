@@ -22,7 +22,7 @@ from placecell.drivers.files import replacing, sync
 from placecell.maps.store import read_map, write_map
 
 FORMAT = 1
-MANIFEST, SETTINGS = "placecell-backup.json", "placecell.toml"
+MANIFEST, SETTINGS, PROFILE = "placecell-backup.json", "placecell.toml", "base-profile.toml"
 
 _RESTORED = re.compile(rf"{re.escape(MAP_FILE)}|{re.escape(STATE_FILE)}|{KEYS}/[^./][^/]*")
 
@@ -39,7 +39,7 @@ def copy_map(data: Path, folder: Path) -> Path:
     return folder / MAP_FILE
 
 
-def back_up(data: Path, settings_file: Path | None, target: Path) -> None:
+def back_up(data: Path, settings_file: Path | None, target: Path, profile: Path | None = None) -> None:
     """Safe while the daemon runs."""
     if not (data / STATE_FILE).exists():
         raise PlacecellError(f"There is nothing to back up in {data}. Is --config right?")
@@ -48,6 +48,7 @@ def back_up(data: Path, settings_file: Path | None, target: Path) -> None:
         replacing(target, mode=0o600) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
     ):
+        draft.chmod(0o600)  # Also in place of a file that others could read.
         archive.writestr(MANIFEST, msgspec.json.encode(Manifest(FORMAT, RELEASE, time.time())))
         with (
             explained(data / STATE_FILE),
@@ -62,6 +63,8 @@ def back_up(data: Path, settings_file: Path | None, target: Path) -> None:
             archive.write(key, f"{KEYS}/{key.name}")
         if settings_file:
             archive.write(settings_file, SETTINGS)
+        if profile and profile.exists():
+            archive.write(profile, PROFILE)
 
 
 def saved_settings(backup: Path) -> bytes | None:

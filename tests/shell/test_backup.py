@@ -81,6 +81,21 @@ def test_a_backup_replaces_a_backup_but_a_report_does_not(robot, tmp_path):
         assert "state.db" in archive.namelist()
 
 
+def test_a_backup_is_private_even_in_place_of_one_that_was_not(robot, tmp_path):
+    (backup := tmp_path / "robot.zip").touch(0o644)
+    assert placecell("backup", backup, tmp_path) == 0
+    assert backup.stat().st_mode & 0o077 == 0
+
+
+def test_a_backup_holds_the_owners_own_base_profile(robot, tmp_path, capsys):
+    (tmp_path / "robot.toml").write_text(f'{SETTINGS}\n[base]\nprofile = "mine.toml"')
+    (tmp_path / "mine.toml").write_text("wheel_track = 0.33")
+    assert placecell("backup", backup := tmp_path / "robot.zip", tmp_path) == 0
+    assert zipfile.Path(backup, "base-profile.toml").read_text() == "wheel_track = 0.33"
+    assert placecell("restore", backup, tmp_path / "card") == 0
+    assert f"The settings name {tmp_path / 'card/mine.toml'}" in capsys.readouterr().out
+
+
 def test_a_missing_folder_is_not_taken_for_the_backups_name(robot, tmp_path, capsys):
     assert placecell("backup", f"{tmp_path}/stick/", tmp_path) == 1
     assert "no folder" in capsys.readouterr().err
