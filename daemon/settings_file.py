@@ -46,12 +46,17 @@ def load_settings(path: Path | None, only: Collection[str] | None = None) -> Set
     if (path := find_settings(path)) is None:
         return Settings()
     table = {key: value for key, value in read_toml(path).items() if only is None or key in only}
+    return settings_from(table, path.absolute().parent, str(path))
+
+
+def settings_from(table: dict[str, Any], folder: Path, source: str) -> Settings:
+    """Relative paths start at `folder`. Each complaint is led by `source`."""
     complaints = list(_complaints(table, kinds.type_info(Settings), ""))
     if not complaints:
-        settings = _anchored(msgspec.convert(table, Settings), path.absolute().parent)
+        settings = _anchored(msgspec.convert(table, Settings), folder)
         if not (complaints := list(_conflicts(settings))):
             return settings
-    raise PlacecellError("\n".join(f"{path}: {complaint}" for complaint in complaints[:MOST_COMPLAINTS]))
+    raise PlacecellError("\n".join(f"{source}: {complaint}" for complaint in complaints[:MOST_COMPLAINTS]))
 
 
 def settings_text(settings: Settings) -> str:

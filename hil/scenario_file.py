@@ -13,7 +13,7 @@ from msgspec import Meta
 
 from placecell.daemon import protocol
 from placecell.daemon.settings import Settings
-from placecell.daemon.settings_file import read_toml
+from placecell.daemon.settings_file import read_toml, settings_from, settings_text
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import Pose
 from placecell.hil.expectations import Expectations
@@ -103,8 +103,8 @@ class Scenario(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=
     event: list[_AnyEvent] = []
     expect: dict[str, Any] = {}
 
-    def robot_settings(self) -> Settings:
-        return msgspec.convert(msgspec.to_builtins(RIG_SETTINGS) | self.settings, Settings)
+    def robot_settings(self, folder: Path) -> Settings:
+        return settings_from(tomllib.loads(settings_text(RIG_SETTINGS)) | self.settings, folder, "[settings]")
 
     def outcome(self) -> Outcome:
         known = [field.name for field in dataclasses.fields(Outcome)]
@@ -119,7 +119,7 @@ def read_scenario(path: Path) -> Scenario:
         if isinstance(version := table.get("version"), int) and version > FORMAT:
             raise PlacecellError("It was written by a newer placecell. Upgrade to run it.")
         scenario = msgspec.convert(table, Scenario)
-        scenario.robot_settings(), scenario.outcome()
+        scenario.robot_settings(path.parent), scenario.outcome()
         for event in scenario.event:
             if isinstance(event, Ask):
                 event.decoded()

@@ -45,7 +45,7 @@ def run_file(path: Path | str) -> Verdict:
 
 def set_up(scenario: Scenario, folder: Path) -> Trial:
     """A taught and armed robot. The files that the scenario names are in `folder`."""
-    floor, settings = load_floor(scenario.floor, folder), scenario.robot_settings()
+    floor, settings = load_floor(scenario.floor, folder), scenario.robot_settings(folder)
     conditions = Conditions(
         people=scenario.people,
         furnished=scenario.map is None,
