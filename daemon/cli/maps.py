@@ -10,7 +10,7 @@ from cyclopts import App, Parameter, validators
 from placecell.daemon.cli import revisions
 from placecell.daemon.cli.files import From, Output, Until, check_outputs, check_span
 from placecell.daemon.cli.output import Json, UsageError, progress, report
-from placecell.drivers.errors import PlacecellError
+from placecell.drivers.errors import PlacecellError, needing_extra
 
 Format = Literal["png", "ros", "geojson"]
 
@@ -101,12 +101,8 @@ def plot(map: Path, /, *, output: Output | None = None) -> None:
     check_outputs([map], [output])
     from placecell.maps.store import read_map
 
-    try:
+    with needing_extra("plot", "Plotting", "`placecell map export` makes a PNG without it."):
         from placecell.maps.plot import write_plot
-    except ModuleNotFoundError as error:
-        raise PlacecellError(
-            "Plotting needs `pip install 'placecell[plot]'`. `placecell map export` makes a PNG without it."
-        ) from error
     write_plot(output, read_map(map), map.name)
     print(f"Wrote {output}")
 

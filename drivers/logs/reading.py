@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from placecell.drivers.errors import PlacecellError
+from placecell.drivers.errors import PlacecellError, needing_extra
 from placecell.drivers.logs.carmen import read_carmen
 from placecell.drivers.logs.recording import read_opening
 from placecell.drivers.types import Sweep
@@ -41,8 +41,6 @@ def _all_sweeps(path: Path) -> Iterator[Sweep]:
         return recorded_sweeps(path)
     if not (path.is_dir() or path.name == "metadata.yaml" or path.suffix.lower() in _BAG_SUFFIXES):
         return read_carmen(path)
-    try:
+    with needing_extra("bags", f"Reading the ROS bag {path}"):
         from placecell.drivers.logs.bags import read_bag
-    except ModuleNotFoundError as error:
-        raise PlacecellError(f"Reading the ROS bag {path} needs `pip install 'placecell[bags]'`.") from error
     return read_bag(path.parent if path.name == "metadata.yaml" else path)

@@ -1,12 +1,13 @@
-"""A picture of learning: curves for each arm above, and maps below."""
+"""A picture of learning: curves for each arm above, and maps below. It needs matplotlib."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
 from scipy.ndimage import uniform_filter1d
 
-from placecell.drivers.errors import PlacecellError
 from placecell.hil.bench.arms import Measures
 from placecell.maps.building import Building
 from placecell.maps.occupancy import wall_cells
@@ -17,12 +18,6 @@ SMOOTHING = 9
 
 
 def draw_learning(path: Path, curves: Curves, measures: Sequence[str], maps: Mapping[str, Building]) -> None:
-    try:
-        from matplotlib.colors import LogNorm
-        from matplotlib.figure import Figure
-    except ImportError as error:
-        raise PlacecellError("Plots need matplotlib: pip install 'placecell[plot]'.") from error
-
     figure = Figure((11, 7), dpi=90, layout="constrained")
     above, below = figure.subfigures(2, 1, squeeze=False).ravel()
     longest = max(len(runs[0]) for runs in curves.values())

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from placecell.daemon.cli.output import Json, print_json, print_table
-from placecell.drivers.errors import PlacecellError
+from placecell.drivers.errors import needing_extra
 from placecell.drivers.types import Floats
 from placecell.maps.clustering.estimators import KFLANN
 
@@ -18,11 +18,9 @@ SEEDS = range(100, 110)
 
 def clustering(*, json: Json = False) -> None:
     """KFLANN's speed against MiniBatchKMeans with as many clusters, on Gaussian blobs and one thread."""
-    try:
+    with needing_extra("bench", "Timing the peer"):
         from sklearn.cluster import MiniBatchKMeans
         from threadpoolctl import threadpool_limits
-    except ImportError as error:
-        raise PlacecellError("The peer needs scikit-learn: pip install 'placecell[bench]'.") from error
 
     results = []
     for count, width in SHAPES:

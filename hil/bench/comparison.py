@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from placecell.daemon.cli.files import check_outputs
 from placecell.daemon.cli.output import print_json, print_table
+from placecell.drivers.errors import needing_extra
 from placecell.hil.bench.arms import Arm, Measures, Run, Site
-from placecell.hil.bench.charts import draw_learning
 from placecell.hil.bench.cores import each_result
 from placecell.hil.bench.intervals import Estimate, estimate
 
@@ -28,6 +29,10 @@ class Experiment:
     def compare(
         self, sites: Sequence[Site], arms: Mapping[str, Arm], cores: int, plot: Path | None, json: bool
     ) -> None:
+        if plot:  # Before the hours of driving.
+            check_outputs([file for site in sites for file in site.floor.files], [plot])
+            with needing_extra("plot", "Plotting"):
+                from placecell.hil.bench.charts import draw_learning
         by_site = list(each_result(self._drive_all, [(site, arms) for site in sites], cores, "Delivering"))
         summaries = {name: [runs[name].summary for runs in by_site] for name in arms}
         results = {name: _over_seeds(each) for name, each in summaries.items()}

@@ -6,16 +6,14 @@ import numpy as np
 
 from placecell.daemon.rules.induction import enhance, rank
 from placecell.daemon.rules.tree import Goal
-from placecell.drivers.errors import PlacecellError
+from placecell.drivers.errors import PlacecellError, needing_extra
 from placecell.hil.bench.rule_tasks import Homing
 
 
 def plot_eventgrams(seed: int, path: Path) -> None:
     """Each experience's goodness against each coordinate, for the goal and its sub-goal."""
-    try:
+    with needing_extra("plot", "Plotting"):
         from matplotlib.figure import Figure
-    except ImportError as error:
-        raise PlacecellError("Plots need matplotlib: install placecell's `plot` extra.") from error
     task = Homing(seed, noise_sensors=0)
     before, actions, after = task.experiences(3000)
     tree = task.learner().fit(before, actions, after).tree_

@@ -21,13 +21,16 @@ def deliver_on_floor(site: Site, name: str, arm: Arm, deliveries: int, scored: i
     for _ in range(scored):
         start, at = at, str(random.choice([station for station in trial.stations if station != at]))
         rows.append(_measure(trial, start, at))
-    # Success and safety count from the first delivery: learning may not cost either.
-    overall = {
+    summary = safety_of(trial) | means(rows[-scored:]) | {"places": rows[-1]["places"]}
+    return Run(summary, rows, trial.rig.robot.building)
+
+
+def safety_of(trial: Trial) -> Measures:
+    """From the first delivery on: learning may cost neither success nor safety."""
+    return {
         "arrived_%": 100 * fmean(delivery.arrived for delivery in trial.deliveries),
         "contacts": len(trial.world.body.contacts),
     }
-    summary = overall | means(rows[-scored:]) | {"places": rows[-1]["places"]}
-    return Run(summary, rows, trial.rig.robot.building)
 
 
 def reward_of(trial: Trial) -> float:

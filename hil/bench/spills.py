@@ -10,7 +10,7 @@ from placecell.daemon.protocol import Feedback
 from placecell.drivers.types import Floats
 from placecell.hil.bench.arms import Arm, Measures, Run, Site
 from placecell.hil.bench.comparison import means
-from placecell.hil.bench.floors import reward_of
+from placecell.hil.bench.floors import reward_of, safety_of
 from placecell.hil.trial import Trial
 from placecell.hil.truth import SPEED, Delivery, X, Y
 from placecell.maps.poses import apart
@@ -64,19 +64,24 @@ def busiest_stretch(trial: Trial) -> Stretch:
 
 
 def deliver_fragile(site: Site, name: str, arm: Arm, passes: int, scored: int) -> Run:
-    """A learner has begun to coarsen its map when the need starts. It ends after `passes`."""
+    """A learner has begun to coarsen its map when the need starts. It ends after `passes`.
+
+    A count of passes stops where its run did, so it says little unless its share is 100%.
+    """
     stretch = site.once("stretch", lambda: busiest_stretch(_warmed_up(site, Arm())))
     trial = _warmed_up(site, arm) if arm.policy else site.trial(arm)
     rows = list(islice(stretch.passes(trial, fragile=True), passes if arm.policy else scored))
     building, afterwards = trial.rig.robot.building, stretch.passes(trial, fragile=False)
     spills = "".join("x" if row["spilled_%"] else "." for row in rows)
-    still_fine = takewhile(lambda row: row["ψ_there"] < 1, islice(afterwards, LONGEST_RECOVERY))
-    summary = means(rows[-scored:]) | {
+    recovery = islice(afterwards, LONGEST_RECOVERY if arm.policy else 0)
+    still_fine = len(list(takewhile(lambda row: row["ψ_there"] < 1, recovery)))
+    need = {
         "met_%": 100.0 * ("." * min(MET, len(rows)) in spills),
         "passes_to_meet": (spills + "." * MET).index("." * MET),
-        "passes_to_coarsen": len(list(still_fine)) if arm.policy else 0,
+        "coarsened_%": 100.0 * (still_fine < LONGEST_RECOVERY if arm.policy else arm.attention >= 1),
+        "passes_to_coarsen": still_fine,
     }
-    return Run(summary, rows, building)
+    return Run(safety_of(trial) | means(rows[-scored:]) | need, rows, building)
 
 
 def _warmed_up(site: Site, arm: Arm) -> Trial:

@@ -10,7 +10,7 @@ import numpy as np
 from cyclopts import Parameter, validators
 
 from placecell.daemon.cli.output import Json, print_json, print_table, progress, warn
-from placecell.drivers.errors import PlacecellError
+from placecell.drivers.errors import PlacecellError, needing_extra
 from placecell.drivers.types import Floats, Ints
 from placecell.hil.bench.data import data_folder
 from placecell.hil.bench.intervals import Estimate, estimate
@@ -152,11 +152,9 @@ def _clusterings(
     seen: Floats, truth: Ints, unseen: Floats, template: dict[str, Any]
 ) -> Iterator[tuple[str, Ints, Ints]]:
     """Each method's clusters for the training rows and for the held-out ones."""
-    try:
+    with needing_extra("bench", "Running the controls"):
         from sklearn.cluster import KMeans
         from sklearn.metrics import pairwise_distances_argmin
-    except ImportError as error:
-        raise PlacecellError("The controls need scikit-learn: pip install 'placecell[bench]'.") from error
 
     models = {method: RKFLANN(**template | changes).fit(seen, truth) for method, changes in METHODS.items()}
     for method, model in models.items():
