@@ -14,6 +14,9 @@ WARINESS = 1.25
 """Nobody steps where the robot will be within this many seconds: 1 m from the bumper at full speed."""
 SECONDS_BETWEEN_RESTS = 40.0
 REST_SECONDS = (2.0, 12.0)
+ROLL_CALL, LEAST_HEADWAY = 30.0, 3.0
+"""Whoever has got no farther than this in so many seconds is trapped, as in a room beside the way."""
+OUT_OF_SIGHT = 6.0
 
 
 class People:
@@ -28,10 +31,10 @@ class People:
     def clear(self) -> None:
         self._set(np.empty((0, walking.COLUMNS)))
 
-    def enter(self, robot: Pose) -> None:
+    def enter(self, robot: Pose, away: float = 2.5) -> None:
         """Somebody appears on the way, away from the robot."""
         distances = np.hypot(*(self._way[:, :2] - robot[:2]).T)
-        place = self._random.choice(np.flatnonzero(distances >= min(2.5, distances.max())))
+        place = self._random.choice(np.flatnonzero(distances >= min(away, distances.max())))
         self.stand(self._way[place, 0], self._way[place, 1], 0.0)
 
     def stand(self, x: float, y: float, seconds: float) -> None:
@@ -54,12 +57,27 @@ class People:
                 walker[[walking.RESTING, walking.SIDE]] = self._random.uniform(
                     (REST_SECONDS[0], -1), (REST_SECONDS[1], 1)
                 )
+        self._since_roll_call += seconds
+        if self._since_roll_call >= ROLL_CALL:
+            self._replace_trapped(robot)
         floor, avoided = self._floor, _avoided(robot, twist)
         walking.walk(self._walkers, self._way, floor.clearance, floor.resolution, boxes, avoided, seconds)
         self._shape()
 
+    def _replace_trapped(self, robot: Pose) -> None:
+        """Walkers steer only by what is next to them, so without this the corridors empty within hours."""
+        spots = self.bodies[:, :2]
+        trapped = np.hypot(*(spots - self._last_spots).T) < LEAST_HEADWAY
+        trapped &= (np.hypot(*(spots - robot[:2]).T) > OUT_OF_SIGHT) & (
+            self._walkers[:, walking.RESTING] <= 0
+        )
+        self._set(self._walkers[~trapped])
+        for _ in range(trapped.sum()):
+            self.enter(robot, OUT_OF_SIGHT)
+
     def _set(self, walkers: Floats) -> None:
-        self._walkers = walkers
+        self._walkers, self._since_roll_call = walkers, 0.0
+        self._last_spots = walkers[:, [walking.X, walking.Y]]
         self.bodies, self.legs = np.empty((len(walkers), 3)), np.empty((2 * len(walkers), 3))
         self._shape()
 

@@ -149,6 +149,17 @@ def test_people_come_close_but_never_walk_into_a_standing_robot(hall):
     assert 0.05 < min(gaps) < 0.2 and len(sides) == 2
 
 
+def test_someone_who_is_trapped_beside_the_way_is_replaced_out_of_the_robots_sight(hall):
+    for wall in (Pose(20, 2.2, math.pi / 2), Pose(22, 2.2, math.pi / 2)):
+        hall.scene.put(Thing("glass", wall, 4.0, 0.03))
+    hall.people.stand(21, 2, 0.0)
+    step = 0
+    while hall.people.bodies[0, 0] > 20 and step < 900:
+        hall.step((step := step + 1) / 10)
+    assert len(hall.people.bodies) == 1
+    assert 7.8 < hall.people.bodies[0, 0] < 12.2
+
+
 def test_stations_can_turn_see_walls_and_half_are_in_rooms(toured_office):
     floor, tour = toured_office
     points = np.array([stop.pose[:2] for stop in tour.stops if stop.name])
