@@ -17,9 +17,9 @@ class Sonar:
         self.readings = np.tile((0.0, 0.0, 1.0, 0.0, math.inf, math.inf, -math.inf), (len(mounts), 1))
         self._mounts = np.array(mounts, np.float64).reshape(-1, 3)
 
-    def listen(self, now: float, odometry: Pose, echoes: list[SonarEcho], hits: Floats) -> None:
+    def listen(self, now: float, odometry: Pose, echoes: list[SonarEcho], hits: Floats, still: int) -> None:
         readings = self.readings
         for disc, distance in echoes:
             readings[disc, RANGE_BEFORE] = readings.item(disc, RANGE)
             readings[disc, RANGE], readings[disc, TIME] = distance, now
-        self.points = hear(self.points, readings, self._mounts, hits, now, odometry[:])
+        self.points = hear(self.points, readings, self._mounts, hits, still, now, odometry[:])

@@ -37,11 +37,14 @@ def _aim(readings: Floats, disc: int, mounts: Floats, pose: Frame) -> None:
     readings[disc, SIN] = math.sin(theta + mounts[disc, 2])
 
 
-@kernel(f"f8[:, ::1](f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], f8, {FRAME})")
-def hear(before: Floats, readings: Floats, mounts: Floats, hits: Floats, now: float, pose: Frame) -> Floats:
+@kernel(f"f8[:, ::1](f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], i8, f8, {FRAME})")
+def hear(
+    before: Floats, readings: Floats, mounts: Floats, hits: Floats, still: int, now: float, pose: Frame
+) -> Floats:
     """The points that stay of `before`, and arcs for the readings made `now` that no laser hit explains.
 
-    The fourth column is when a point expires: soon if it was heard just once, as a passer-by is.
+    The first `still` hits are not moving. A point's fourth column is when it expires: soon if it was heard
+    just once, as a passer-by is.
     """
     points, total = np.full((len(before) + _ARC_POINTS * len(readings), 4), _RADIUS), len(before)
     for row in range(len(before)):
@@ -60,7 +63,8 @@ def hear(before: Floats, readings: Floats, mounts: Floats, hits: Floats, now: fl
             ):
                 points[row, 3], expires = -math.inf, math.inf
         for hit in range(len(hits)):
-            feet = max(hits[hit, 2], 0.0)  # A walker has moved on since the echo.
+            # A walker has moved on since the echo. What sounds nearer than standing legs may be their bag.
+            feet = max(hits[hit, 2], 0.0) if hit >= still else 0.0
             distance = _range_in_cone(readings, disc, hits[hit, 0], hits[hit, 1], 1.6, 2 * feet)
             if abs(distance - echo) < _TOLERANCE + 2 * feet:
                 break

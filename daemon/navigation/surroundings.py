@@ -52,7 +52,7 @@ class Surroundings:
             self.tally,
         )
         self._time, self._sweeps = sweep.time, self._sweeps + 1
-        self.sonar.listen(sweep.time, base.odometry, echoes, points)
+        self.sonar.listen(sweep.time, base.odometry, echoes, points, still)
         self.still = self._remembered = points[:still]
         if len(self.sonar.points):
             self.still = np.concatenate([self._remembered, self.sonar.points])
