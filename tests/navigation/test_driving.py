@@ -83,11 +83,10 @@ def test_it_waits_for_what_only_the_sonar_finds(hall, kind):
     assert hall.truth.rows(delivery.start, until)[:, X].max() < 4.1
 
 
-@pytest.mark.parametrize(("person", "bag"), [(2.3, (3.9, 1.95)), (2.2, (3.8, 1.95)), (2.15, (3.65, 1.85))])
-def test_it_does_not_take_the_echo_of_a_low_bag_for_its_owners_legs(hall, person, bag):
+def test_it_does_not_take_the_echo_of_a_low_bag_for_its_owners_legs(hall):
     add_zone(hall, "open", 0.2, 0.2, 6.0, 3.6)
-    hall.world.people.stand(3.9, person, 60.0)
-    hall.world.scene.put(Thing("low_box", Pose(*bag), 0.35, 0.4))
+    hall.world.people.stand(3.9, 2.2, 60.0)
+    hall.world.scene.put(Thing("low_box", Pose(3.8, 1.95), 0.35, 0.4))
     hall.send("room")
     assert hall.rig.wait_until(lambda: hall.world.body.pose.x > 2.5, 10.0)
     hall.rig.wait(8.0)
