@@ -15,6 +15,8 @@ ANTICIPATION = 0.25
 """Seconds by which a practised hand leads the robot's delays."""
 GRAIN = 0.025
 BRAKING = 0.25
+OVERRUN = 0.3
+"""So far past a hairpin, the nearest part of the line is still the hairpin. The hand then gives it up."""
 TREMOR = 0.08
 """The spread, in rad/s, of a slowly wandering error in the hand. It vanishes in tight places."""
 
@@ -50,6 +52,7 @@ class Hand:
             np.minimum.accumulate(energy[::-1])[::-1] - 2 * BRAKING * along + 1e-9
         ).tolist()
         self._random, self._tremor, self.index = random, 0.0, 0
+        self._given_up = 0
 
     @property
     def heading(self) -> float:
@@ -65,11 +68,13 @@ class Hand:
         turn = twist.turn_rate * ANTICIPATION
         ahead = twist.speed * ANTICIPATION
         pose = pose.compose(Pose(ahead, ahead * turn / 2, turn))
-        window = range(max(0, self.index - 3), min(len(self._poses), self.index + 5))
+        window = range(max(self._given_up, self.index - 3), min(len(self._poses), self.index + 5))
         self.index = min(window, key=lambda index: _apart(pose, self._poses[index]))
         if self.index >= len(self._poses) - 2 and not backwards:
             return None
         error = pose.relative_to(self._poses[self.index])
+        if error.x > OVERRUN:
+            self._given_up = min(self.index + 1, len(self._poses) - 1)
         speed = -0.1 * (self.index > 0) if backwards else max(0.04, self._speeds[self.index])
         speed *= max(0.0, 1 - (error.theta / 0.5) ** 2)
         # The robot gathers speed slowly, so the curve is steered for the speed that it will really have.
