@@ -69,7 +69,7 @@ def check_mounts(config, eyes):
 
 
 @pytest.mark.parametrize(
-    "seed", [10, *(pytest.param(seed, marks=pytest.mark.trial) for seed in range(11, 18))]
+    "seed", [11, *(pytest.param(seed, marks=pytest.mark.trial) for seed in range(12, 18))]
 )
 def test_one_drive_recovers_mounts_wheels_and_compass(tmp_path, capsys, seed):
     (trial, eyes), config = badly_built(tmp_path, seed), tmp_path / "robot.toml"
@@ -95,6 +95,16 @@ def test_one_drive_recovers_mounts_wheels_and_compass(tmp_path, capsys, seed):
     turned = trial.rig.robot.parts.devices.base.odometry.relative_to(odometry).theta
     assert abs(wrap(turned - trial.world.body.pose.relative_to(truth).theta)) < 0.025
     assert not trial.rig.health.warnings
+
+
+@pytest.mark.trial
+def test_a_drive_that_people_spoil_asks_for_another_and_writes_only_what_passed(tmp_path, capsys):
+    (trial, eyes), config = badly_built(tmp_path, 10), tmp_path / "robot.toml"
+    record_drive(trial, Routine())
+    assert command.everything(options=command.Options(recording="1", config=config)) == 1
+    assert "with few people about" in capsys.readouterr().out
+    check_mounts(config, eyes)
+    assert load_settings(config).base.wheel_scale == 1
 
 
 @pytest.mark.parametrize("base", ["", "base.port = 'c'\n", "base = {port = 'c'}\n", "[base]\n# Old.\n"])
