@@ -14,7 +14,6 @@ from placecell.hil.emulators.senses import Body, BodyState, Ramps
 CYCLE = 0.1
 DELAY = 0.1
 """From a setpoint's arrival until the wheels begin to follow it."""
-BOOT_TIME = 1.0
 SONAR_PERIOD = 0.04
 """Each array of eight fires one disc this often."""
 FLASH_CAPS = Twist(1.0, math.radians(100))
@@ -87,9 +86,9 @@ class BaseEmulator(Line):
             self._steer(now)
         return self._take_output(now)
 
-    def reset(self, now: float) -> None:
+    def reset(self, now: float, boot_time: float = 1.0) -> None:
         """The controller reboots: motors off, connection gone."""
-        self._boot_ends = now + BOOT_TIME
+        self._boot_ends = now + boot_time
         self._outgoing.clear()
         self._close(now)
 
