@@ -18,6 +18,7 @@ SILENT, UNSEEN = 1e3, -1.0
 RANGE = 4.6
 _CELL, _CELLS = 0.03, 128
 _JOINED, _LEGS, _STRIDE, _FEET = 0.15, 0.42, 0.3, 0.16
+_STANCE = 0.22
 _TOES = 0.05
 """Legs that stand too near a wall to be told from it hide this much."""
 _OWN_BODY = -0.06
@@ -191,6 +192,19 @@ def _allow_for_feet(points: Floats, count: int, haunts: Floats, frame: Frame, wa
             points[row, 2] += _TOES
 
 
+@subkernel
+def _allow_for_other_foot(points: Floats, fresh: int, moving: Bools) -> None:
+    """Of someone who stands against a wall, one leg may pass for part of it."""
+    legs, count = np.empty(fresh, np.int64), 0
+    for row in range(fresh):
+        legs[count] = row
+        count += points[row, 2] > _FEET / 2 and not moving[row]
+    for leg in legs[:count]:
+        for row in range(fresh):
+            if (points[row, 0] - points[leg, 0]) ** 2 + (points[row, 1] - points[leg, 1]) ** 2 < _STANCE**2:
+                points[row, 2] = max(points[row, 2], points[leg, 2])
+
+
 @kernel(
     f"Tuple(({_TABLE}, i8))({_TABLE}, f8[::1], u1[::1], {_TABLE}, {FRAME}, {BODY}, "
     f"{_TABLE}, {FRAME}, {_TABLE}, {_TABLE}, f8, f8[:, :, ::1], i8, i8[:, ::1])"
@@ -218,9 +232,10 @@ def see(
     view, old_view = views[sweeps % len(views)], views[max(0, sweeps + 1 - len(views)) % len(views)]
     points = np.empty((len(hits) + _MOST_REMEMBERED, 4))
     moving = np.zeros(len(points), np.bool_)
-    count = _look(origins, bearings, kinds, hits, pose, body, view, tally, points)
-    _allow_for_feet(points, count, haunts, haunts_frame, walkers)
-    count = _recall(points, count, before, view, old_view, pose[0], pose[1], elapsed, moving)
+    fresh = _look(origins, bearings, kinds, hits, pose, body, view, tally, points)
+    _allow_for_feet(points, fresh, haunts, haunts_frame, walkers)
+    count = _recall(points, fresh, before, view, old_view, pose[0], pose[1], elapsed, moving)
+    _allow_for_other_foot(points, fresh, moving)
     obstacles, still = np.empty((count, 4)), count - int(np.count_nonzero(moving))
     next_still, next_moving = 0, still
     for row in range(count):

@@ -7,6 +7,7 @@ import pytest
 
 from placecell.daemon.navigation.pilot import Pilot
 from placecell.daemon.navigation.sectors import CREEP
+from placecell.daemon.navigation.surroundings import Surroundings
 from placecell.daemon.settings import DrivingSettings
 from placecell.drivers.types import STILL, BaseReading, Beam, Chassis, Outline, Pose, SonarEcho, Sweep, Twist
 from placecell.maps.building import Building
@@ -131,3 +132,20 @@ def test_only_a_person_can_take_it_out_of_a_keep_out_zone():
     inside = taught(strip("keep_out", -1.5))
     assert "inside the keep-out zone lab" in granted(FORWARD, building=inside)[1]
     assert granted(FORWARD, building=inside, by_hand=True)[0].speed == pytest.approx(CREEP)
+
+
+def test_a_leg_that_merges_with_a_wall_gets_the_same_room_as_the_other():
+    cos, sin = np.cos(ALL_ROUND), np.sin(ALL_ROUND)
+    ranges = np.minimum(4.0, 0.36 / np.maximum(-sin, 1e-9))
+    for x, y in (0.62, -0.08), (0.58, -0.27):
+        chord = 0.065**2 - (x * sin - y * cos) ** 2
+        ranges = np.where((chord > 0) & (cos > 0), x * cos + y * sin - np.sqrt(abs(chord)), ranges)
+    points, hits = np.column_stack([ranges * cos, ranges * sin]), np.zeros(len(cos), np.uint8)
+    sweep = Sweep(1.0, Pose(), np.zeros_like(points), ALL_ROUND, hits, points, 5.6)
+    around = Surroundings(Chassis("test", OUTLINE, (), 1.0, 1.7, 0.3, 0.6, 1.0, 1.7, 0.5))
+    around.observe(sweep, BaseReading(1.0, Pose(), STILL), [], Track(), Fix(), Pose())
+
+    def room_at(x, y):
+        return around.still[np.hypot(*(around.still[:, :2] - (x, y)).T).argmin(), 2]
+
+    assert room_at(0.555, -0.07) == room_at(0.52, -0.25) > 0.1 > room_at(0.1, -0.36)
