@@ -20,6 +20,8 @@ Part = Literal["lasers", "odometry", "compass"]
 
 POSITION_MARK, YAW_MARK = 0.01, 0.3
 SCALE_MARK = 0.01
+UNSEEN_RUN = 0.05
+"""If the scans tell the length of the run no better than this, its direction is not to be trusted either."""
 LEAST_AGREEMENT = 0.6
 COMPASS_MARK = 15.0
 """Degrees. Buildings bend the field by as much, so a better compass would gain nothing."""
@@ -92,7 +94,8 @@ def _laser(fit: MountFit, index: int) -> Result:
         f"and {YAW_MARK:g}°); {fit.agreement[index]:.0%} of scans agree",
         position_margin <= POSITION_MARK
         and yaw_margin <= YAW_MARK
-        and fit.agreement[index] >= LEAST_AGREEMENT,
+        and fit.agreement[index] >= LEAST_AGREEMENT
+        and bool(fit.wheel_margins[0] <= UNSEEN_RUN),
     )
 
 

@@ -133,17 +133,13 @@ def test_too_short_a_drive_changes_nothing(tmp_path, capsys):
 
 @pytest.mark.trial
 @pytest.mark.parametrize(("seed", "people"), [(2, 0), (3, 3), (4, 3)])
-def test_a_bare_corridor_passes_nothing_that_is_wrong(tmp_path, seed, people):
+def test_a_bare_corridor_passes_nothing(tmp_path, seed, people):
     settings, corridor = replace(RIG_SETTINGS, data=str(tmp_path)), carve("corridor", [(0.2, 0.2, 40, 2.2)])
     stops = [Stop("here", Pose(20, 1.3)), Stop("there", Pose(26, 1.3))]
     trial = Trial(corridor, seed, Conditions(people=people, furnished=False), settings, stops)
     record_drive(trial, Routine())
-    drive, hardware = read_drive(Recording(Shelf(tmp_path).find("1").path)), trial.rig.hardware
-    *lasers, wheels = calibrate(drive, {"lasers", "odometry"})
-    assert not wheels.passed and "corridor" in wheels.advice
-    for result, laser in zip(lasers, hardware.lasers.values(), strict=True):
-        error = wrap(math.radians(result.values["yaw_degrees"]) - hardware.eye_of(laser).mount.theta)
-        assert abs(error) < math.radians(0.3) or not result.passed
+    results = calibrate(read_drive(Recording(Shelf(tmp_path).find("1").path)), {"lasers", "odometry"})
+    assert [(result.passed, "corridor" in result.advice) for result in results] == [(False, True)] * 3
 
 
 def test_a_bno055_keeps_what_it_learned(bench):

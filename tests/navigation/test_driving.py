@@ -88,8 +88,7 @@ def test_it_does_not_take_the_echo_of_a_low_bag_for_its_owners_legs(hall):
     hall.world.people.stand(3.9, 2.2, 60.0)
     hall.world.scene.put(Thing("low_box", Pose(3.8, 1.95), 0.35, 0.4))
     hall.send("room")
-    assert hall.rig.wait_until(lambda: hall.world.body.pose.x > 2.5, 10.0)
-    hall.rig.wait(8.0)
+    assert hall.rig.wait_until(lambda: hall.world.body.pose.x > 4.8, 45.0)
     assert not hall.world.body.contacts
 
 
