@@ -328,7 +328,8 @@ def first_flaw(notes: Floats) -> int:
 def fastest(notes: Floats, line: Floats, stop_after: float, braking: float, turn_braking: float) -> float:
     """How fast the band may be run now, so as to meet every limit on it and stand after `stop_after`.
 
-    The last columns of `line` are the speed that each place asks for, and how much its spare room counts.
+    The last columns of `line` are the speed that each place asks for, and its boldness: how much its
+    spare room counts, and how hard it may corner and brake for what lies ahead.
     """
     allowed, along = math.sqrt(2 * braking * max(stop_after, 0.0)), 0.0
     last_forward = last_turned = 0.0
@@ -341,12 +342,12 @@ def fastest(notes: Floats, line: Floats, stop_after: float, braking: float, turn
         if notes[at, ASIDE] > 2 * _PROVEN:
             speed = min(speed, _UNPROVEN_SPEED)
         limit = min(limit, (speed if forward > 0 else min(speed, _REVERSE_SPEED)) / (abs(forward) + 1e-9))
-        limit = min(
-            limit, _TURN_RATE / (abs(turned) + 1e-9), math.sqrt(_SIDEWAYS / (abs(forward * turned) + 1e-9))
-        )
+        cornering = math.sqrt(_SIDEWAYS * boldness / (abs(forward * turned) + 1e-9))
+        limit = min(limit, _TURN_RATE / (abs(turned) + 1e-9), cornering)
+        harder = math.sqrt(boldness)
         if at:
             change = max(abs(forward - last_forward) / braking, abs(turned - last_turned) / turn_braking)
-            limit = min(limit, math.sqrt(length / (change + 1e-9)))
-        allowed = min(allowed, math.sqrt(limit * limit + 2 * braking * max(along - SPACING, 0.0)))
+            limit = min(limit, math.sqrt(harder * length / (change + 1e-9)))
+        allowed = min(allowed, math.sqrt(limit * limit + 2 * harder * braking * max(along - SPACING, 0.0)))
         along, last_forward, last_turned = along + length, forward, turned
     return allowed

@@ -12,12 +12,12 @@ from placecell.daemon.navigation.terrain import Terrain
 from placecell.daemon.navigation.trail import Retreat
 from placecell.daemon.navigation.vehicle import Vehicle
 from placecell.daemon.navigation.zones import TRESPASSING
-from placecell.drivers.types import STILL, Pose, Twist
+from placecell.drivers.types import STILL, Floats, Pose, Twist
 from placecell.maps.marks import Station
 from placecell.maps.routes import STEP, Route
 
-WAIT, GIVE_UP = 16.0, 50.0
-"""Seconds without progress before it looks for another way, and before it fails."""
+WAIT, LONG_WAIT, GIVE_UP = 16.0, 32.0, 50.0
+"""Seconds without progress before it takes a short way round, before it takes any, and before it fails."""
 OFF_TRACK = 0.75
 DOCKED, ARRIVED = (0.035, math.radians(2)), (0.10, math.radians(6))
 """It tries again for the first miss, and never claims to have arrived beyond the second."""
@@ -133,6 +133,7 @@ class Drive:
         self._stood = self._stood + seconds if standing else 0.0
         giving_way = vehicle.guard.yielded > 0.5 and planner.blocked_at is None
         self._stalled += seconds / 4 if giving_way else seconds
+        looked = self._waited > WAIT
         self._waited += seconds if standing or planner.blocked_at is not None else seconds / 3
         self.waiting = None
         if self._stood < 1.0 and self._stalled < GIVE_UP and self._waited < WAIT:
@@ -152,14 +153,28 @@ class Drive:
         self.waiting = f"The way is blocked {where}." if planner.blocked_at is not None else None
         if self._stalled > GIVE_UP:
             self._fail(f"The way to {station} is blocked {where}, and it found no other.", blocked=True)
-        elif self._waited > WAIT and self._track_id is not None:
-            self._waited = 0.0
-            terrain.close(
-                scene.now, route.path[at], scene.map_origin.inverse().transform(scene.obstacles[:, :2])
-            )
-            other = terrain.route(scene.now, self._track_id, self._dock.station)
-            if other and other.open:
-                self._follow(other, scene, terrain, vehicle)
+        elif self._waited > WAIT and not (looked and self._patient):
+            self._go_round(route.path[at], scene, terrain, vehicle, planner)
+
+    @property
+    def _patient(self) -> bool:
+        return max(self._waited, self._stalled) < LONG_WAIT
+
+    def _go_round(
+        self, where: Floats, scene: Scene, terrain: Terrain, vehicle: Vehicle, planner: Planner
+    ) -> None:
+        """Most ways clear by themselves, so one that would cost more than the long wait has to wait it."""
+        if self._track_id is None:
+            return
+        shut = terrain.shut_at(where, scene.map_origin.inverse().transform(scene.obstacles[:, :2]))
+        other = terrain.route(scene.now, self._track_id, self._dock.station, shut)
+        if other and other.open:
+            extra_seconds = (len(other.path) - planner.remaining) * STEP / vehicle.top_speed
+            if self._patient and extra_seconds > LONG_WAIT:
+                return
+            self._follow(other, scene, terrain, vehicle)
+        self._waited = 0.0
+        terrain.close(scene.now, shut)
 
     def _fail(self, reason: str, blocked: bool = False) -> None:
         self.log.trip.reason, self.log.trip.blocked = reason, blocked

@@ -28,7 +28,7 @@ _STAND_OFF = 0.5
 _RETRY = 1.5
 _WEDGED = 0.35
 _BOLDEST = 1.6
-"""Coarse places take a narrow way faster, up to this attention."""
+"""Coarse places take bends and narrow ways faster, up to this attention."""
 _LINE_PULL = 0.04
 """At an attention of 1. The robot returns to the line within about 0.8 m times the attention's root."""
 

@@ -73,9 +73,10 @@ class Terrain:
     def take_roads(self, roads: Roads) -> None:
         self._roads = roads
 
-    def route(self, now: float, start: int, station: Station) -> Route | None:
+    def route(self, now: float, start: int, station: Station, shut: Sequence[int] = ()) -> Route | None:
+        """Round the closures, and round `shut` too."""
         self._closed_until = {pose: until for pose, until in self._closed_until.items() if until > now}
-        return self.roads.router.route(self.building, start, station, self._closed_until)
+        return self.roads.router.route(self.building, start, station, {*self._closed_until, *shut})
 
     def backs_in_from(self, route: Route, station: Station) -> float:
         """The route's point from which to reverse, if the station faces out of a narrow way."""
@@ -86,14 +87,17 @@ class Terrain:
         last_room = np.flatnonzero(roomy).max(initial=-_PAST_ROOM).item()
         return last_room + _PAST_ROOM if len(roomy) - last_room > _TURNS_AT_STATION else math.inf
 
-    def close(self, now: float, where: Floats, obstacles: Floats) -> None:
-        """Shut every pass at `where`, and the nearby ones that an obstacle is seen to stand on."""
+    def shut_at(self, where: Floats, obstacles: Floats) -> list[int]:
+        """The poses of every pass at `where`, and the nearby ones that an obstacle is seen to stand on."""
         positions = self.building.track.poses[:, :2]
         distances = np.hypot(*(positions - where).T)
         near = np.flatnonzero(distances < _IN_VIEW)
         covered = cdist(positions[near], obstacles).min(axis=1, initial=np.inf) < _COVERED
-        shut = near[covered | (distances[near] < _CLOSURE_RADIUS)]
-        self._closed_until |= dict.fromkeys(shut.tolist(), now + CLOSURE)
+        shut: list[int] = near[covered | (distances[near] < _CLOSURE_RADIUS)].tolist()
+        return shut
+
+    def close(self, now: float, shut: Sequence[int]) -> None:
+        self._closed_until |= dict.fromkeys(shut, now + CLOSURE)
 
     def reopen(self, track_id: int) -> None:
         """The robot has just driven there."""

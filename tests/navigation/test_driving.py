@@ -19,6 +19,7 @@ from placecell.maps.placing import build_places
 
 EMPTY = Conditions(people=0, furnished=False, moved_furniture=0.0, mishaps=False)
 DOOR = Pose(6.3, 1.85, math.pi / 2)
+NEAR_DOOR = Thing("door", Pose(3.3, 1.45, math.pi / 2), 0.9, 0.04)
 
 
 @pytest.fixture(scope="module")
@@ -210,16 +211,35 @@ def test_a_hand_cannot_drive_it_into_a_wall_with_lasers_that_are_not_calibrated(
     assert trial.world.body.metres > 1 and not trial.world.body.contacts
 
 
+def two_rooms(length):
+    """Side by side, with a door at each end. Both stations are by the first, which is `NEAR_DOOR`."""
+    doors = [(3.2, y, 0.2, 0.9) for y in (1.0, length - 1.6)]
+    floor = carve("loop", [(0.2, 0.2, 3.0, length), (3.4, 0.2, 3.0, length), *doors])
+    far = length - 1.1
+    corners = (("home", 1.5, 1.5), ("next", 5.0, 1.5), (None, 5.0, far), (None, 1.5, far))
+    return Trial(floor, 1, EMPTY, stations=[Stop(name, Pose(x, y)) for name, x, y in corners]).teach()
+
+
 @pytest.mark.trial
-def test_it_takes_the_other_way_round_a_shut_door():
-    doors = [(3.2, y, 0.2, 0.9) for y in (1.0, 7.4)]
-    floor = carve("loop", [(0.2, 0.2, 3.0, 9.0), (3.4, 0.2, 3.0, 9.0), *doors])
-    corners = (("home", 1.5, 1.5), ("next", 5.0, 1.5), (None, 5.0, 7.9), (None, 1.5, 7.9))
-    trial = Trial(floor, 1, EMPTY, stations=[Stop(name, Pose(x, y)) for name, x, y in corners]).teach()
-    trial.world.scene.put(Thing("door", Pose(3.3, 1.45, math.pi / 2), 0.9, 0.04))
-    there, back = trial.deliver("next"), trial.deliver("home")
+@pytest.mark.parametrize(("length", "wait"), [(9.0, 16), (20.0, 32)])
+def test_it_takes_the_other_way_round_a_shut_door_and_waits_longer_before_a_long_one(length, wait):
+    trial = two_rooms(length)
+    trial.world.scene.put(NEAR_DOOR)
+    job, start = trial.send("next"), trial.rig.now
+    assert trial.rig.wait_until(lambda: trial.world.body.pose.y > 2.5, 50.0)
+    assert wait < trial.rig.now - start < wait + 15
+    there, back = trial.finish(job), trial.deliver("home")
     assert there.precise and back.precise and not trial.world.body.contacts
     assert back.seconds < there.seconds - 10, "The closure spares it a second wait."
+
+
+@pytest.mark.trial
+def test_a_door_that_opens_during_the_long_wait_costs_no_detour_then_or_afterwards():
+    trial = two_rooms(20.0)
+    trial.world.scene.put(NEAR_DOOR, trial.rig.now + 27)
+    there, back = trial.deliver("next"), trial.deliver("home")
+    assert there.precise and back.precise
+    assert trial.truth.rows(there.start, back.end)[:, Y].max() < 2.5
 
 
 @pytest.mark.trial

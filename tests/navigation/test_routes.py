@@ -54,7 +54,7 @@ def test_zones_send_it_the_long_way_or_leave_no_way():
 
 def test_closures_are_avoided_until_they_expire():
     ground = terrain()
-    ground.close(0.0, np.array([4.0, 0.0]), np.empty((0, 2)))
+    ground.close(0.0, ground.shut_at(np.array([4.0, 0.0]), np.empty((0, 2))))
     assert ground.route(1.0, 0, LAB).path[:, 1].max() == pytest.approx(4)
     assert ground.route(CLOSURE + 1, 0, LAB).path[:, 1].max() == 0
 
@@ -62,13 +62,13 @@ def test_closures_are_avoided_until_they_expire():
 def test_with_every_way_closed_it_goes_to_look():
     ground = terrain()
     for y in (0.0, 4.0):
-        ground.close(0.0, np.array([4.0, y]), np.empty((0, 2)))
+        ground.close(0.0, ground.shut_at(np.array([4.0, y]), np.empty((0, 2))))
     assert not ground.route(1.0, 0, LAB).open
 
 
 def test_a_closure_covers_other_passes_that_the_obstacle_stands_on():
     ground = terrain()
-    ground.close(0.0, np.array([1.0, 0.0]), np.array([(0.1, 1.0)]))
+    ground.close(0.0, ground.shut_at(np.array([1.0, 0.0]), np.array([(0.1, 1.0)])))
     assert not ground.route(1.0, 0, LAB).open
 
 
