@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from placecell.daemon.navigation import search_kernels as kernels
@@ -16,6 +19,8 @@ _PER_CYCLE = 2000
 
 
 class Search:
+    _cycles = 0
+
     def __init__(
         self,
         stem: Floats,
@@ -27,6 +32,7 @@ class Search:
         body: Body,
     ) -> None:
         """From the last pose of `stem` into any of the discs `goals`; if `exact`, then at `heading`."""
+        self._question = stem, obstacles, ground, goals, heading, exact, body
         self.stem = stem
         self.path: Floats | None = None
         self.done = False
@@ -52,7 +58,12 @@ class Search:
         self._nodes[1, :3], self._chains[0, NEXT] = start, 2
         self._buckets[0] = start[:2].min() > 0 and start[:2].max() < (SIDE - 4) * CELL
 
+    def __reduce__(self) -> tuple[Callable[..., Search], tuple[Any, ...]]:
+        """Its tables take 6 MB, too much to copy in a tick. So a checkpoint says how to fill them again."""
+        return _taken_up, (self._question, self._cycles)
+
     def work(self) -> None:
+        self._cycles += 1
         node = kernels.expand(
             self._obstacles,
             self._distances,
@@ -73,3 +84,10 @@ class Search:
             while parent := self._chains.item(chain[-1], PARENT):
                 chain.append(parent)
             self.path = np.vstack([self.stem, self._nodes[chain[::-1], :3] + self._corner])
+
+
+def _taken_up(question: tuple[Any, ...], cycles: int) -> Search:
+    search = Search(*question)
+    while search._cycles < cycles and not search.done:
+        search.work()
+    return search

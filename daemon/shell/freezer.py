@@ -18,15 +18,23 @@ from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from placecell.daemon import robot
 from placecell.daemon.protocol import Job, LearningMessage, MapMessage, RouteMessage, ScanMessage
-from placecell.daemon.settings import HookSettings
+from placecell.daemon.settings import HookSettings, Settings
+from placecell.drivers.base.profile import Profile
+from placecell.drivers.types import Chassis, Sweep
 from placecell.maps.archive import Archive, Sample
 from placecell.maps.building import Building, Revision
+from placecell.maps.mapping.lesson import Lesson
+from placecell.maps.mapping.network import Network
+from placecell.maps.mapping.odometer import View
 from placecell.maps.marks import Station, Zone
+from placecell.maps.matching.matcher import Target
 from placecell.maps.places import Places
+from placecell.maps.routes import Route
 from placecell.maps.track import Track
 
 _NEVER_CHANGED = {
     *(Building, Track, Places, Sample, Station, Zone, Revision),
+    *(Lesson, View, Network, Target, Sweep, Route, Settings, Chassis, Profile),
     *(Job, MapMessage, RouteMessage, ScanMessage, LearningMessage),
 }
 _SCALARS = (np.float64, np.float32, np.int64, np.int32, np.uint8, np.bool_)

@@ -3,6 +3,7 @@ import pickle
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import zstandard
 from mcap.reader import make_reader
@@ -11,7 +12,8 @@ from msgspec.structs import replace
 from placecell.daemon.cli.main import main
 from placecell.daemon.events import Asked
 from placecell.daemon.interlock import Interlock
-from placecell.daemon.protocol import JobState, Stop
+from placecell.daemon.navigation.search import Search
+from placecell.daemon.protocol import JobState, Stop, TeachStart
 from placecell.daemon.shell import checkpoint, freezer
 from placecell.daemon.shell.shelf import Shelf
 from placecell.drivers.errors import PlacecellError
@@ -20,6 +22,7 @@ from placecell.drivers.logs import recording as recording_format
 from placecell.drivers.logs.recording import Recording
 from placecell.drivers.logs.recording_sweeps import recorded_sweeps
 from placecell.hil.replay import Expectations, replay
+from placecell.maps.mapping.odometer import View
 from placecell.maps.store import write_map
 
 
@@ -104,6 +107,34 @@ def test_other_and_newer_files_are_refused(morning, monkeypatch):
     monkeypatch.setattr(recording_format, "FORMAT", 0)
     with pytest.raises(PlacecellError, match="newer"):
         replay(morning.job)
+
+
+def test_a_search_under_way_is_frozen_small_and_goes_on_as_it_would_have(morning):
+    posts = np.array([(x, y, 0.0, 0.0) for x in np.arange(-1, 2, 0.05) for y in (-0.5, 0.5)])
+    ground, goal = np.array([(0.0, 0.0, 4.0)]), np.array([(-0.5, 0.0, 0.05)])
+    search = Search(np.zeros((1, 3)), posts, ground, goal, np.pi, True, (0.3, 0.6, 0.35))
+    search.work()
+    frozen = freezer.freeze(search, morning.building)
+    assert not search.done and len(frozen.pickled) < 10_000
+    thawed = freezer.thaw(freezer.pack(frozen, ()), ())
+    while not search.done:
+        search.work()
+        thawed.work()
+        assert thawed.done == search.done
+    assert len(search.path) > 10 and np.array_equal(thawed.path, search.path)
+
+
+def test_a_checkpoint_while_teaching_copies_none_of_what_was_taught(morning):
+    rig = morning.trial.copy().rig
+    rig.ask(TeachStart())
+    for _ in range(30):
+        rig.drive(0.0, 0.5)
+        rig.cycle()
+    frozen = freezer.freeze(rig.robot, rig.robot.building)
+    assert sum(isinstance(part, View) for part in frozen.unchanging) > 1
+    archive = rig.robot.building.archive
+    thawed = freezer.thaw(freezer.pack(frozen, archive), archive)
+    assert thawed.parts.teaching.pose == rig.robot.parts.teaching.pose
 
 
 def test_the_hooks_token_is_not_recorded(morning):
