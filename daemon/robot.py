@@ -81,7 +81,8 @@ class Robot:
         parts = self.parts
         if isinstance(event, LeaseExpired):
             parts.interlock.latch("The control loop fell behind, so the base stopped itself.")
-        produced = parts.devices.handle(event)
+        dozing = self._out.now < self._dozing_until and parts.parked
+        produced = parts.devices.handle(event, parts.sweep if dozing else None)
         base = parts.devices.base
         if base is not None and base is not self._base:
             self._base = base
@@ -98,10 +99,8 @@ class Robot:
 
     def _see(self, sweep: Sweep) -> None:
         parts, out, base = self.parts, self._out, self.parts.devices.base
-        moved = parts.sweep is None or sweep.odometry != parts.sweep.odometry
-        parts.sweep = sweep
-        if moved or out.now >= self._dozing_until or not parts.parked:
-            self._dozing_until = out.now + DOZE
+        if sweep is not parts.sweep:
+            parts.sweep, self._dozing_until = sweep, out.now + DOZE
             self._take_in(sweep)
         twist = base.twist if base else STILL
         out.publish(telemetry.pose_message(parts.chauffeur.fix, twist, self.building.version))

@@ -33,10 +33,11 @@ class Devices:
         """Good for about the last second."""
         return self._base.odometer.pose_at(time)
 
-    def handle(self, event: DeviceEvent) -> list[Sweep | PortAction]:
+    def handle(self, event: DeviceEvent, good_enough: Sweep | None = None) -> list[Sweep | PortAction]:
+        """`good_enough` is given again in place of a new sweep, unless the wheels have turned since."""
         match event:
             case Received(now, port, data) if laser := self.lasers.drivers.get(port):
-                return self._from_laser(now, laser, data)
+                return self._from_laser(now, laser, data, good_enough)
             case Received(now, "base", data):
                 self._base.received(now, data)
             case Received(now, "compass", data) if self.compass:
@@ -92,16 +93,21 @@ class Devices:
         devices = {"base": self._base, "compass": self.compass, "gamepad": self._gamepad}
         return {port: device for port, device in devices.items() if device}
 
-    def _from_laser(self, now: float, laser: LaserDriver, data: bytes) -> list[Sweep | PortAction]:
+    def _from_laser(
+        self, now: float, laser: LaserDriver, data: bytes, good_enough: Sweep | None
+    ) -> list[Sweep | PortAction]:
         results: list[Sweep | PortAction] = []
         for result in laser.received(now, data):
             if not isinstance(result, TimedScan):
                 results.append(result)
             elif self.lasers.add(laser, result) == 0:
-                results.append(self._sweep(now, result))
+                results.append(self._sweep(now, result, good_enough))
         return results
 
-    def _sweep(self, now: float, leading: TimedScan) -> Sweep:
+    def _sweep(self, now: float, leading: TimedScan, good_enough: Sweep | None) -> Sweep:
         self._sweep_time = time = max(leading.end, self._sweep_time + 1e-4)
-        heading = self.compass.heading(now, self.odometry_at(time).theta) if self.compass else None
+        odometry = self.odometry_at(time)
+        if good_enough and good_enough.odometry == odometry:
+            return good_enough
+        heading = self.compass.heading(now, odometry.theta) if self.compass else None
         return merge_scans(time, self.lasers.fresh_scans(now), self.odometry_at, heading)

@@ -186,3 +186,17 @@ def test_a_robot_parked_where_teaching_began_knows_so_after_a_restart_in_a_symme
     trial.restart()
     assert trial.rig.health.localisation == "tracking"
     assert trial.rig.robot.parts.chauffeur.fix.pose.distance_to(Pose()) < 0.2
+
+
+def test_a_parked_robot_looks_once_a_second_and_at_every_scan_once_its_wheels_turn(office):
+    def looks(seconds, turn_rate=None):
+        times = set()
+        for _ in range(round(10 * seconds)):
+            if turn_rate:
+                office.rig.drive(0.0, turn_rate)
+            office.rig.cycle()
+            times.add(office.rig.robot.parts.sweep.time)
+        return len(times)
+
+    assert 3 <= looks(3) <= 4
+    assert looks(1, turn_rate=0.3) >= 9
