@@ -5,6 +5,7 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -45,7 +46,7 @@ def load_settings(path: Path | None, only: Collection[str] | None = None) -> Set
     """With `only`, the other top-level keys keep their defaults, whatever mistakes they hold."""
     if (path := find_settings(path)) is None:
         return Settings()
-    table = {key: value for key, value in read_toml(path).items() if only is None or key in only}
+    table = {key: value for key, value in read_toml(path, only=only).items() if only is None or key in only}
     return settings_from(table, path.absolute().parent, str(path))
 
 
@@ -77,12 +78,16 @@ def without_secrets(settings: Settings) -> Settings:
     return msgspec.structs.replace(settings, hook=Settings().hook)
 
 
-def read_toml(path: Path, kind: str = "settings file") -> dict[str, Any]:
+def read_toml(path: Path, kind: str = "settings file", only: Collection[str] | None = None) -> dict[str, Any]:
     try:
         with path.open(encoding="utf-8-sig") as file:
             text = file.read(LARGEST_FILE + 1)
         if len(text) > LARGEST_FILE:
             raise PlacecellError(f"{path} is over {LARGEST_FILE // 1024} kB, too large for a {kind}.")
+        if only is not None:
+            with suppress(ValueError):
+                return tomllib.loads(text)
+            text = _only_tables(text, only)
         return tomllib.loads(text)
     except OSError as error:
         raise PlacecellError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
@@ -93,6 +98,16 @@ def read_toml(path: Path, kind: str = "settings file") -> dict[str, Any]:
         raise PlacecellError(f"{path} is not valid TOML: {error}. {advice}") from error
     except RecursionError as error:
         raise PlacecellError(f"{path} is nested too deeply to be a {kind}.") from error
+
+
+def _only_tables(text: str, names: Collection[str]) -> str:
+    """With the other tables' lines left empty, so that `stop` works while the file is half edited."""
+    lines, wanted = [], True
+    for line in text.split("\n"):
+        if heading := re.match(r"""\s*\[[\s\["']*(\w+)""", line):
+            wanted = heading[1] in names
+        lines.append(line if wanted else "")
+    return "\n".join(lines)
 
 
 def _complaints(value: Any, kind: kinds.Type, key: str) -> Iterator[str]:

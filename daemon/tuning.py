@@ -29,7 +29,7 @@ class Tuning:
         self._basis: Building | None = None
         self._held: list[object] = []
         self._rollback: tuple[int, MapRollback, int] | None = None
-        if learner.deliveries and not len(atlas.building.track):
+        if learner.learned_elsewhere(atlas.building):
             learner.forget_ground()
             self._save()
 

@@ -55,6 +55,10 @@ class Expectations:
             unmet.append(
                 f"It should stand from {self.still_after:g} s, but was told to move at {last_move:.2f} s."
             )
+        if self.still_after is not None and self.still_after >= replay.seconds:
+            unmet.append(
+                f"It should stand from {self.still_after:g} s, but the run ends at {replay.seconds:.2f} s."
+            )
         if self.moving_after is not None and last_move < self.moving_after:
             unmet.append(f"It should move after {self.moving_after:g} s, but it was never told to.")
         fastest = max((abs(grant.twist.speed) for _, grant in moves), default=0.0)

@@ -99,7 +99,7 @@ class _Play:
         rig, replay, body = self._rig, self._replay, self._trial.world.body
         contacts_before = len(body.contacts)
         rig.listeners.append(self._hear)
-        busy_until = 0.0
+        busy_until = self._scenario.outcome().still_after or 0.0
         while (seconds := rig.now - self._start) < min(self._scenario.seconds, busy_until + AFTERMATH):
             previous = self._happened[-1][0] if self._happened else 0.0
             if self._waiting and self._waiting[0].due(seconds, previous, body.twist.speed):

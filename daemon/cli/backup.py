@@ -4,8 +4,9 @@ import time
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Annotated
 
-from placecell.daemon.cli.output import Config
+from placecell.daemon.cli.output import NUMBERED, Config
 from placecell.daemon.settings_file import SYSTEM_FILE, find_settings, load_settings
 from placecell.daemon.shell.shelf import Shelf
 from placecell.drivers.errors import PlacecellError
@@ -66,7 +67,9 @@ def restore(file: Path, *, config: Config = None) -> None:
         print("Keys that were revoked since the backup work again. See `placecell keys list`.")
 
 
-def report(file: str | None = None, *, job: int | None = None, config: Config = None) -> None:
+def report(
+    file: str | None = None, *, job: Annotated[int | None, NUMBERED] = None, config: Config = None
+) -> None:
     """Make one file for a bug report: a recording, the map, the settings and the log, without keys.
 
     For example:
@@ -82,8 +85,8 @@ def report(file: str | None = None, *, job: int | None = None, config: Config = 
     """
     from placecell.daemon.commissioning.bug_report import MACHINE, telling_recordings, write_report
 
-    settings, target = load_settings(config), _zip_file(file, "report", MACHINE)
-    names = write_report(settings, telling_recordings(Shelf(Path(settings.data)), job), target)
+    data, target = Path(load_settings(config, only=["data"]).data), _zip_file(file, "report", MACHINE)
+    names = write_report(config, data, telling_recordings(Shelf(data), job), target)
     print(f"Wrote {target}: {', '.join(names)}.")
     print("It shows your building's plan and the jobs' labels, so think before you post it in public.")
 

@@ -10,6 +10,7 @@ import msgspec
 from cyclopts import Parameter, Token, validators
 
 from placecell.daemon.cli.output import (
+    NUMBERED,
     Json,
     print_fields,
     print_json,
@@ -25,13 +26,6 @@ from placecell.daemon.protocol import HealthMessage, Job, JobMessage, JobState, 
 from placecell.drivers.errors import PlacecellError
 
 
-def _whole(_: object, typed: Sequence[Token]) -> int:
-    """cyclopts would round 1.6, and cancel another job than the one that was meant."""
-    if not (word := typed[0].value).isdecimal() or not int(word):
-        raise ValueError(f"A job's number is a whole number from 1, not `{word}`.")
-    return int(word)
-
-
 def _rating(_: object, typed: Sequence[Token]) -> Rating:
     try:
         word = typed[0].value.lower()
@@ -41,10 +35,8 @@ def _rating(_: object, typed: Sequence[Token]) -> Rating:
     return rating
 
 
-JobNumber = Annotated[int, Parameter(converter=_whole, help="The job's number.")]
-JobInHand = Annotated[
-    int | None, Parameter(converter=_whole, help="The job's number. Default: the one in hand.")
-]
+JobNumber = Annotated[int, NUMBERED, Parameter(help="The job's number.")]
+JobInHand = Annotated[int | None, NUMBERED, Parameter(help="The job's number. Default: the one in hand.")]
 
 
 def send(

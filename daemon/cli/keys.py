@@ -98,7 +98,7 @@ def list_keys(*, json: Json = False, config: Config = None) -> None:
 
         placecell keys list
     """
-    keys = KeyFolder(load_settings(config, only=NEEDED).data).issued().values()
+    keys = KeyFolder(load_settings(config, only=NEEDED).data).issued(warn).values()
     rows: list[dict[str, Any]] = [{"name": it.name, "right": it.right, "created": it.created} for it in keys]
     advice = "There are no keys. `placecell keys add NAME` makes one."
     print_list(rows, json, advice, lambda row: row | {"created": moment(row["created"])})

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
-from cyclopts import Parameter
+from cyclopts import Parameter, Token
 
 from placecell.drivers.errors import PlacecellError
 
@@ -22,6 +22,16 @@ Config = Annotated[
 ]
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def _whole(_: object, typed: Sequence[Token]) -> int:
+    if not (word := typed[0].value).isdecimal() or not int(word):
+        raise ValueError(f"It must be a whole number from 1, not `{word}`.")
+    return int(word)
+
+
+NUMBERED = Parameter(converter=_whole)
+"""For a job or a map version. cyclopts would round 1.6, and act on another than the one that was meant."""
 
 
 class UsageError(PlacecellError):

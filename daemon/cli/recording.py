@@ -8,7 +8,7 @@ from typing import Annotated
 from cyclopts import App, Parameter
 
 from placecell.daemon.cli.files import Output, check_outputs, check_span
-from placecell.daemon.cli.output import Config, Json, print_list, printable
+from placecell.daemon.cli.output import NUMBERED, Config, Json, print_list, printable
 from placecell.daemon.cli.wording import confirm, moment
 from placecell.daemon.settings_file import load_settings
 from placecell.daemon.shell.shelf import Shelf, Shelved
@@ -21,7 +21,9 @@ app = App(name="recording", help="List, keep and clip flight recordings.")
 
 
 @app.command(name="list")
-def list_recordings(*, job: int | None = None, config: Config = None, json: Json = False) -> None:
+def list_recordings(
+    *, job: Annotated[int | None, NUMBERED] = None, config: Config = None, json: Json = False
+) -> None:
     """List the recordings, oldest first.
 
     For example:

@@ -2,9 +2,7 @@
 
 from typing import Annotated
 
-from cyclopts import Parameter, validators
-
-from placecell.daemon.cli.output import Json, print_list
+from placecell.daemon.cli.output import NUMBERED, Json, print_list
 from placecell.daemon.cli.remote import LOCAL, Remote
 from placecell.daemon.cli.wording import confirm, moment
 
@@ -27,7 +25,7 @@ def history(*, json: Json = False, remote: Remote = LOCAL) -> None:
 
 
 def rollback(
-    version: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
+    version: Annotated[int | None, NUMBERED] = None,
     /,
     *,
     json: Json = False,

@@ -17,7 +17,7 @@ from placecell.daemon.commissioning.backup import SETTINGS, copy_map
 from placecell.daemon.commissioning.doctor_machine import examine_machine
 from placecell.daemon.protocol import Jobs
 from placecell.daemon.settings import Settings
-from placecell.daemon.settings_file import settings_text, without_secrets
+from placecell.daemon.settings_file import load_settings, settings_text, without_secrets
 from placecell.daemon.shell.history import History
 from placecell.daemon.shell.layout import MAP_FILE, STATE_FILE
 from placecell.daemon.shell.shelf import Shelf
@@ -38,15 +38,17 @@ def telling_recordings(shelf: Shelf, job: int | None) -> list[Path]:
     return [recording.path for recording in (failures or recordings)[-1:]]
 
 
-def write_report(settings: Settings, recordings: list[Path], target: Path) -> list[str]:
+def write_report(config: Path | None, data: Path, recordings: list[Path], target: Path) -> list[str]:
     """Returns the names inside. What cannot be read is left out, with the reason: that may be the bug."""
-    data = Path(settings.data)
+    settings = Settings(data=str(data))
     with (
         tempfile.TemporaryDirectory() as scratch,
         replacing(target) as draft,
         zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
     ):
-        archive.writestr(SETTINGS, settings_text(without_secrets(settings)))
+        with _or_reason(archive, SETTINGS):
+            settings = load_settings(config)
+            archive.writestr(SETTINGS, settings_text(without_secrets(settings)))
         archive.writestr(MACHINE, msgspec.json.format(msgspec.json.encode(_machine(settings))))
         if (data / MAP_FILE).exists():
             with _or_reason(archive, MAP_FILE):

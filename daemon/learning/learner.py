@@ -4,6 +4,7 @@ After a drive, every place on its route gets one decision: finer, the same or co
 through that place judges the decision, and the lesson goes into one Q-table that all places share.
 """
 
+import zlib
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -80,6 +81,7 @@ class Learner:
             return  # It was there already.
         building = self.as_driven(building)
         memory, visit = self._memory, visit_of(trip, building)
+        memory.map_mark = _mark_of(building)
         if job_id is not None:
             self._book(job_id, trip, visit, building)
         if self.frozen:
@@ -144,10 +146,15 @@ class Learner:
         self._undecided = False
         self._memory.resting_until = self.deliveries + REST_AFTER_ROLLBACK
 
+    def learned_elsewhere(self, building: Building) -> bool:
+        """The owner has started over or brought another map, whose track ids mean other ground."""
+        if not len(building.track):
+            return self.deliveries > 0
+        return self._memory.map_mark not in (None, _mark_of(building))
+
     def forget_ground(self) -> None:
-        """The owner has started over, and the next map's track ids will mean other ground."""
         self._ground, self._undecided = Ground(b"", b""), False
-        self._memory.resting_until = 0
+        self._memory.resting_until, self._memory.map_mark = 0, None
         for delivery in self._memory.recent:
             delivery.route = b""
 
@@ -222,3 +229,8 @@ class Learner:
         members = places.of_track == places.of_track[pose]
         reason = f"set to attention {wanted:g} after a reward of {reward:.0f}"
         return np.where(members, wanted, places.attention), {reason: np.flatnonzero(members).tolist()}
+
+
+def _mark_of(building: Building) -> int:
+    """More teaching moves the poses, but leaves the first sample's signature as it is."""
+    return zlib.crc32(b"".join(sample.signature.tobytes() for sample in building.archive[:1]))

@@ -46,6 +46,8 @@ class Memory(Struct, kw_only=True):
     """The delivery before which the places are left alone."""
     tidied_at: int = 0
     recent: list[Delivery] = []
+    map_mark: int | None = None
+    """Tells the map that `ground` and the routes are about from any other."""
     ground: bytes = b""
     strikes: bytes = b""
     thesis: ThesisAgent = msgspec.field(default_factory=ThesisAgent)

@@ -5,6 +5,7 @@ import os
 import secrets
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,8 +43,14 @@ class KeyFolder:
     def files(self) -> set[Path]:
         return set(self.path.glob("*.key"))
 
-    def issued(self) -> dict[Path, Key]:
-        keys = {path: read_key_file(path, Key) for path in self.files()}
+    def issued(self, complain: Callable[[str], object] = lambda reason: None) -> dict[Path, Key]:
+        """A file that cannot be read opens nothing, and must not keep the others from being revoked."""
+        keys = {}
+        for path in self.files():
+            try:
+                keys[path] = read_key_file(path, Key)
+            except PlacecellError as error:
+                complain(str(error))
         return dict(sorted(keys.items(), key=lambda entry: entry[1].created))
 
     def issue(self, name: str, right: RightName, host: str, network: NetworkSettings) -> Credentials:

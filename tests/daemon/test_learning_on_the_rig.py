@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from placecell.daemon import protocol
+from placecell.daemon.learning.memory import recall
 from placecell.daemon.learning.policies import Lesson
 from placecell.drivers.errors import PlacecellError
 from placecell.drivers.types import STILL
@@ -29,6 +31,28 @@ def test_deliveries_change_the_map_and_the_owner_can_take_it_back(office):
     assert all(delivery.arrived for delivery in office.run(1))
     office.rig.wait(2.0)
     assert np.array_equal(office.rig.robot.building.places.of_track, taught.places.of_track)
+
+
+@pytest.mark.trial
+def test_what_is_known_of_the_ground_outlives_more_teaching_but_not_another_map(office):
+    def learner_after_restart(building=None):
+        office.restart(building=building)
+        return recall(office.rig.robot.parts.tuning.learner.dump())
+
+    rig = office.rig
+    assert all(delivery.arrived for delivery in office.run(2))
+    rig.wait(2.0)
+    rig.ask(protocol.TeachStart(replace=True))
+    for _ in range(30):
+        rig.drive(0.0, 0.5)
+        rig.cycle()
+    rig.wait(1.0)
+    rig.ask(protocol.TeachFinish())
+    kept, taught = learner_after_restart(), rig.robot.building
+    assert kept.ground and kept.recent[-1].route
+    first = replace(taught.archive[0], signature=taught.archive[0].signature + 0.01)
+    dropped = learner_after_restart(replace(taught, archive=(first, *taught.archive[1:])))
+    assert not (dropped.ground or dropped.recent[-1].route) and dropped.table == kept.table
 
 
 @pytest.mark.trial

@@ -101,6 +101,8 @@ def test_the_owner_makes_lists_uses_and_revokes_a_key(keyed, tmp_path, capsys):
     assert main(["keys", "list", "--json"]) == 0
     assert [key["name"] for key in json.loads(capsys.readouterr().out)] == ["Écran <1>"]
     keyed.config.write_text(keyed.config.read_text() + "\n[driving]\nmax_sped = 9\n")
+    (tmp_path / "keys/torn.key").write_text("{")
+    assert main(["keys", "list"]) == 0 and "torn.key is not a key" in capsys.readouterr().err
     assert main(["keys", "revoke", "ÉCRAN <1>"]) == 0
     assert KeyFolder(tmp_path).issued() == {}
 

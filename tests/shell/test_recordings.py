@@ -70,6 +70,8 @@ def test_a_clip_replays_alone(morning, tmp_path, capsys):
     assert (summary["start"], round(summary["seconds"])) == ("exact", 3)
     assert main(["rig", "replay", clip, "--expect.still-after", "1"]) == 1
     assert "told to move" in capsys.readouterr().err
+    assert main(["rig", "replay", clip, "--expect.still-after", "60"]) == 1
+    assert "the run ends at" in capsys.readouterr().err
 
 
 def test_a_recording_is_a_log_of_sweeps_and_plain_mcap(morning):

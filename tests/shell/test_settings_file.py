@@ -76,6 +76,16 @@ def test_a_mistake_elsewhere_does_not_keep_a_client_from_the_daemon(load):
     assert settings.network.command_port == 5000
 
 
+def test_nor_does_broken_toml_in_another_table_but_in_its_own_it_is_named_by_its_line(load):
+    broken = (
+        "data = '/kept'\n[driving]\nmax_speed = 0,5\n[network]\ncommand_port = 5000\n[[lasers]"
+    )
+    settings = load(broken, only=["data", "network"])
+    assert (settings.data, settings.network.command_port) == ("/kept", 5000)
+    with pytest.raises(PlacecellError, match="line 5"):
+        load(broken.replace("5000", "5 000"), only=["network"])
+
+
 def test_relative_paths_start_at_the_file(load, tmp_path):
     settings = load("data = 'kept'\n[base]\nprofile = 'mine.toml'")
     assert (settings.data, settings.base.profile) == (str(tmp_path / "kept"), str(tmp_path / "mine.toml"))

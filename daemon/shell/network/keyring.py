@@ -5,9 +5,8 @@ from pathlib import Path
 
 import structlog
 
-from placecell.daemon.keys import OWNER, Key, read_key_file
+from placecell.daemon.keys import OWNER, Key
 from placecell.daemon.shell.key_folder import KeyFolder, token_digest
-from placecell.drivers.errors import PlacecellError
 
 CHECK_PERIOD = 0.5
 
@@ -31,12 +30,9 @@ class KeyRing:
             return
         self._revoked |= bool(self._files - files)
         self._files = files
-        keys = []
-        for path in files:
-            try:
-                keys.append(read_key_file(path, Key))
-            except PlacecellError as error:
-                log.warning("ignoring a key", reason=str(error))
+        issued = self._folder.issued(lambda reason: log.warning("ignoring a key", reason=reason))
+        # One issued since the listing waits for the next, or its revocation could go unnoticed.
+        keys = [key for path, key in issued.items() if path in files]
         self._by_public = {key.public: key for key in keys} | {self.pair.public: OWNER}
         self._by_digest = {key.token_digest: key for key in keys}
 
