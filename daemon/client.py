@@ -1,4 +1,4 @@
-"""Everything that the command line can do, from Python. `async_client` offers the same to asyncio."""
+"""Every command of the daemon, from Python. `async_client` offers the same to asyncio."""
 
 import math
 import time

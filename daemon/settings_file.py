@@ -101,12 +101,24 @@ def read_toml(path: Path, kind: str = "settings file", only: Collection[str] | N
 
 
 def _only_tables(text: str, names: Collection[str]) -> str:
-    """With the other tables' lines left empty, so that `stop` works while the file is half edited."""
-    lines, wanted = [], True
+    """With the other tables' lines left empty, so that `stop` works while the file is half edited.
+
+    The text stays as it is if a wanted setting may have strayed into one of them, as under a broken heading.
+    """
+    known = set(_all_keys(kinds.type_info(Settings), ""))
+    wanted = {key.rpartition(".")[2] for key in known if key.partition(".")[0] in names}
+    lines, table = [], ""
     for line in text.split("\n"):
-        if heading := re.match(r"""\s*\[[\s\["']*(\w+)""", line):
-            wanted = heading[1] in names
-        lines.append(line if wanted else "")
+        if heading := re.match(r"\s*\[+\s*([a-z_]+)\s*\]", line):
+            table = heading[1]
+        if not table or table in names:
+            lines.append(line)
+        elif any(
+            word in wanted and f"{table}.{word}" not in known for word in re.findall(r"^\W*(\w+)", line)
+        ):
+            return text
+        else:
+            lines.append("")
     return "\n".join(lines)
 
 
@@ -120,7 +132,8 @@ def _complaints(value: Any, kind: kinds.Type, key: str) -> Iterator[str]:
                 if name in known:
                     yield from _complaints(item, known[name], prefix + name)
                 else:
-                    yield f"`{prefix}{name}` is not a setting. {_suggestion(name, prefix, list(known))}"
+                    shown = "…" if key == "hook" and not name.isidentifier() else name  # It may be the URL.
+                    yield f"`{prefix}{shown}` is not a setting. {_suggestion(name, prefix, list(known))}"
             for field in fields:
                 if field.required and field.name not in value:
                     yield f"`{prefix}{field.name}` is missing. It must be {_described(field.type)}."

@@ -17,7 +17,7 @@ def doctor(*, wheels_up: bool = False, config: Config = None, json: Json = False
     Parameters
     ----------
     wheels_up
-        Also turn the wheels, to prove that they stop when the daemon hangs or is killed. First stop the
+        Also turn the wheels, to prove that they stop when the daemon is killed. First stop the
         service and put the robot on blocks.
     """
     from placecell.daemon.commissioning.doctor import examine

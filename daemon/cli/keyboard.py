@@ -20,7 +20,7 @@ PERIOD = 0.08
 STALE = 0.25
 """Keys that waited this long, as behind a slow reply, no longer say that anyone holds them."""
 HELP = "Hold ↑ ↓ ← → or W S A D, and Q or E to curve. Space stops, R resumes, X leaves."
-MOVES = {"w": (1, 0), "s": (-0.5, 0), "a": (0, 1), "d": (0, -1), "q": (1, 0.6), "e": (1, -0.6)}
+MOVES = {"w": (1, 0), "s": (-0.5, 0), "a": (0, 1), "d": (0, -1), "q": (1, 0.6), "e": (1, -0.6), "h": (0, 0)}
 _ESCAPE = re.compile(r"\x1b\[\[[A-E]|\x1b[\[O][0-9;]*([A-Za-z~])")
 """The first form is the Linux console's own, for F1 to F5."""
 _ARROWS = {"A": "w", "B": "s", "C": "d", "D": "a"}

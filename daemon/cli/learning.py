@@ -114,4 +114,7 @@ def steering(
     """
     with remote.client() as client:
         client.learning_steering(seconds)
-    confirm("Practice has begun. Hold the control to let it move; `learning status` shows the rules.", json)
+    confirm(
+        "Practice has begun. Hold the centre of the page's pad, or H in `placecell drive`, to let it move.",
+        json,
+    )

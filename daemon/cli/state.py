@@ -11,7 +11,7 @@ from cyclopts import Parameter
 
 from placecell.daemon.cli.output import Json, print_fields, print_json, printable
 from placecell.daemon.cli.remote import LOCAL, Remote
-from placecell.daemon.cli.wording import SILENT, condition, moment, words
+from placecell.daemon.cli.wording import SILENT, condition, job_line, moment, words
 from placecell.daemon.mirror import Mirror
 from placecell.daemon.protocol import HealthMessage, JobMessage, Message, SnapshotReply
 
@@ -61,6 +61,9 @@ def watch(
 def _summary(state: SnapshotReply) -> dict[str, str]:
     in_hand = next((job for job in state.jobs if job.id == state.health.job), None)
     lines = condition(state.health, state.pose, in_hand)
+    ended = [job for job in state.jobs if job.state.ended]
+    if not in_hand and ended and (last := max(ended, key=lambda job: job.updated)).state == "failed":
+        lines["last job"] = job_line(last)
     if queued := [str(job.id) for job in state.jobs if job.state == "queued"]:
         lines["queued jobs"] = ", ".join(queued)
     lines["map"] = (

@@ -122,7 +122,7 @@ class Dispatcher:
         self._away_from_home = False
         if (job := self._ledger.in_hand) is None:
             self.goal = None
-        elif job.state not in HELD:
+        elif job.state not in HELD or job.id == self._lost_job:
             self.pause(job, "A person took the control.")
 
     def decides_job(self, trip: Trip) -> bool:

@@ -90,7 +90,7 @@ class Learner:
         self.lessons = self._ground.visit(visit, building)
         if not (trip.arrived or trip.blocked):
             self._ground.retreat(visit.ids[visit.last_stretch], self._settings.attention, building)
-        self._undecided = True
+        self._undecided |= job_id is not None or self._settings.policy != "thesis"
         if self._settings.policy == "shared":
             for lesson in self.lessons:
                 memory.table.update(*lesson)
@@ -149,7 +149,7 @@ class Learner:
     def learned_elsewhere(self, building: Building) -> bool:
         """The owner has started over or brought another map, whose track ids mean other ground."""
         if not len(building.track):
-            return self.deliveries > 0
+            return self.deliveries > 0 or self._memory.map_mark is not None
         return self._memory.map_mark not in (None, _mark_of(building))
 
     def forget_ground(self) -> None:

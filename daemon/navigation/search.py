@@ -19,8 +19,6 @@ _PER_CYCLE = 2000
 
 
 class Search:
-    _cycles = 0
-
     def __init__(
         self,
         stem: Floats,
@@ -35,7 +33,7 @@ class Search:
         self._question = stem, obstacles, ground, goals, heading, exact, body
         self.stem = stem
         self.path: Floats | None = None
-        self.done = False
+        self.done, self._cycles = False, 0
         self._heading, self._exact, self._body = heading, exact, body
         self._corner = np.append((stem[-1, :2] + goals[0, :2] - SIDE * CELL) / 2, 0.0)
         start = stem[-1] - self._corner

@@ -44,7 +44,7 @@ class KeyFolder:
         return set(self.path.glob("*.key"))
 
     def issued(self, complain: Callable[[str], object] = lambda reason: None) -> dict[Path, Key]:
-        """A file that cannot be read opens nothing, and must not keep the others from being revoked."""
+        """A file that cannot be read must not keep the others from being revoked."""
         keys = {}
         for path in self.files():
             try:
@@ -69,7 +69,11 @@ class KeyFolder:
     def revoke(self, name: str) -> None:
         paths = self.named(name.strip())
         if not paths:
-            raise PlacecellError(f"There is no key named {name}. See `placecell keys list`.")
+            lines = [f"There is no key named {name}. See `placecell keys list`."]
+            self.issued(
+                lambda reason: lines.append(f"{reason} If it is that key, delete the file to revoke it.")
+            )
+            raise PlacecellError("\n".join(lines))
         for path in paths:
             path.unlink()
         sync(self.path)

@@ -39,8 +39,7 @@ class Playback:
         self._values = dict(self._situation.values)
         self._tasks: Tasks = {}
         self._prelude: list[type[Resume | TeachStart]] = []
-        same_series = recording.opening.release.split(".")[:2] == RELEASE.split(".")[:2]
-        self.exact = not portable and same_series and self._thaw()
+        self.exact = not portable and recording.opening.release == RELEASE and self._thaw()
         self.in_step = self.exact
         """While this holds, slow work ends when it did in the recording; otherwise at the next tick."""
         if not self.exact:

@@ -16,6 +16,6 @@ BENCHMARKS = {
     "speed": "The core and each interface, at the usual size and at ten times it.",
 }
 
-bench = App(name="bench", help="Measure every figure in the docs, with controls and peers.")
+bench = App(name="bench", help="Measure the figures in the docs, with controls and peers.")
 for name, summary in BENCHMARKS.items():
     bench.command(f"placecell.hil.bench.{name}:{name}", name=name, help=summary)

@@ -119,6 +119,16 @@ def test_lost_in_mid_job_it_asks_and_goes_on_once_found():
     assert office.job.state == "delivering"
 
 
+def test_a_lost_job_does_not_set_off_beside_someone_who_drove_the_robot_until_it_was_found():
+    office = Office().load()
+    office.wait(31, lost="It is lost.")
+    office.dispatcher.give_way_to_hand()
+    office.wait()
+    assert (office.job.state, office.dispatcher.goal) == ("paused", None)
+    office.dispatcher.resume()
+    assert office.job.state == "delivering"
+
+
 def test_a_flat_battery_refuses_new_jobs_and_holds_queued_ones_until_charged():
     office = Office()
     office.charge(25.0)

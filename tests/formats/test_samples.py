@@ -49,7 +49,7 @@ def test_the_backup_restores(samples):
 
 @pytest.mark.parametrize("portable", [True, False])
 def test_the_recording_replays(samples, portable):
-    """If the core's state no longer fits the last sample, raise the minor version and make new samples."""
+    """If the core's state no longer fits the last sample, raise the version and make new samples."""
     result = replay(samples / "recording.mcap", portable=portable)
     result.expect(Expectations(no_fault=True, tracking=0.8, moving_after=0))
     assert len(list(read_sweeps(samples / "recording.mcap"))) == len(result.poses) > 30

@@ -96,6 +96,13 @@ def test_a_mistake_gets_a_sentence_and_the_right_status(front, capsys, typed, st
     assert printed.err.count("\n") == 1
 
 
+def test_status_says_that_the_last_job_failed_until_another_has_ended(front, capsys):
+    front.change_job(p.Job(1, "kitchen", state=p.JobState.FAILED, reason="It is off taught ground."))
+    assert main(["status"]) == 0 and "off taught ground" in capsys.readouterr().out
+    front.change_job(p.Job(2, "lab", state=p.JobState.DONE, updated=1e12))
+    assert main(["status"]) == 0 and "last job" not in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(("ending", "status"), [(p.JobState.DONE, 0), (p.JobState.FAILED, 1)])
 def test_send_can_wait_for_the_end(front, ending, status):
     front.change_job(p.Job(1, "kitchen"))

@@ -103,6 +103,7 @@ def test_the_owner_makes_lists_uses_and_revokes_a_key(keyed, tmp_path, capsys):
     keyed.config.write_text(keyed.config.read_text() + "\n[driving]\nmax_sped = 9\n")
     (tmp_path / "keys/torn.key").write_text("{")
     assert main(["keys", "list"]) == 0 and "torn.key is not a key" in capsys.readouterr().err
+    assert main(["keys", "revoke", "torn"]) == 1 and "delete the file" in capsys.readouterr().err
     assert main(["keys", "revoke", "ÉCRAN <1>"]) == 0
     assert KeyFolder(tmp_path).issued() == {}
 

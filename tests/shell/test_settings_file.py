@@ -77,13 +77,18 @@ def test_a_mistake_elsewhere_does_not_keep_a_client_from_the_daemon(load):
 
 
 def test_nor_does_broken_toml_in_another_table_but_in_its_own_it_is_named_by_its_line(load):
-    broken = (
-        "data = '/kept'\n[driving]\nmax_speed = 0,5\n[network]\ncommand_port = 5000\n[[lasers]"
-    )
+    broken = "data = '/kept'\n[driving]\nmax_speed = 0,5\n[network]\ncommand_port = 5000\n[[lasers]"
     settings = load(broken, only=["data", "network"])
     assert (settings.data, settings.network.command_port) == ("/kept", 5000)
     with pytest.raises(PlacecellError, match="line 5"):
         load(broken.replace("5000", "5 000"), only=["network"])
+
+
+@pytest.mark.parametrize("heading", ["[netw", "network]", "[network", "[netwrok]"])
+@pytest.mark.parametrize("before", ["", "[driving]\n"])
+def test_a_broken_heading_never_sends_a_client_to_the_default_port(load, before, heading):
+    with pytest.raises(PlacecellError, match="not valid TOML"):
+        load(f"{before}{heading}\ncommand_port = 5000\n[jobs]\n= 1", only=["data", "network"])
 
 
 def test_relative_paths_start_at_the_file(load, tmp_path):
