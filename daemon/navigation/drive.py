@@ -24,6 +24,8 @@ DOCKED, ARRIVED = (0.035, math.radians(2)), (0.10, math.radians(6))
 _DOCKING_TRIES = 3
 _STUCK, _WEDGED = 2.5, 5.0
 """Seconds of standing before it searches for another manoeuvre, and before it backs off."""
+_LISTEN_AGAIN = 25.0
+"""An echo that now lies between two sonar discs is never cleared, until the robot backs off to face it."""
 _NOSE = 4
 """The route's points from the axle to whatever is in its way."""
 _INCHING = 0.07
@@ -144,7 +146,9 @@ class Drive:
             if self._stalled > GIVE_UP:
                 self._fail(self.waiting, blocked=True)
             return
-        if self._stood > _WEDGED and planner.wedged and not (giving_way or self._retreat):
+        wedged = self._stood > _WEDGED and planner.wedged
+        old_echoes = self._stood > _LISTEN_AGAIN and len(vehicle.surroundings.sonar.points)
+        if (wedged or old_echoes) and not (giving_way or self._retreat):
             self._retreat = vehicle.trail.retreat(scene.now)
         elif self._stood > _STUCK:
             planner.search_again()

@@ -84,6 +84,15 @@ def test_it_waits_for_what_only_the_sonar_finds(hall, kind):
     assert hall.truth.rows(delivery.start, until)[:, X].max() < 4.1
 
 
+def test_after_a_long_wait_at_something_low_it_backs_off_to_listen_again(hall):
+    hall.world.scene.put(Thing("low_box", Pose(4.6, 1.85, math.pi / 2), 1.2, 0.3), hall.rig.now + 40)
+    job, body = hall.send("room"), hall.world.body
+    hall.rig.wait(25.0)
+    waited_at = body.pose.x
+    assert hall.rig.wait_until(lambda: body.pose.x < waited_at - 0.5, 12.0)
+    assert hall.finish(job).precise and not body.contacts
+
+
 def test_it_does_not_take_the_echo_of_a_low_bag_for_its_owners_legs(hall):
     add_zone(hall, "open", 0.2, 0.2, 6.0, 3.6)
     hall.world.people.stand(3.9, 2.2, 60.0)
