@@ -6,6 +6,7 @@ from placecell.daemon.navigation.docking import Dock
 from placecell.daemon.navigation.logbook import Logbook
 from placecell.daemon.navigation.planner import Planner
 from placecell.daemon.navigation.scene import Scene
+from placecell.daemon.navigation.snags import Snags
 from placecell.daemon.navigation.steering import Steering
 from placecell.daemon.navigation.survey import describe
 from placecell.daemon.navigation.terrain import Terrain
@@ -41,6 +42,7 @@ class Drive:
         self._dock = Dock(station)
         self._planner: Planner | None = None
         self._retreat: Retreat | None = None
+        self._snags = Snags()
         self._track_id: int | None = None
         self._nearest = math.inf
         self._stalled = self._stood = self._waited = 0.0
@@ -66,7 +68,7 @@ class Drive:
         elif self._inching:
             wish = self._finish(scene, planner)
         else:
-            course = planner.plan(scene, self._dock.pose)
+            course = planner.plan(self._snags.added_to(scene), self._dock.pose)
             in_the_open = on_open_ground is not vehicle.follower and not planner.reaches_station
             in_the_open = in_the_open and planner.band.is_open(_OPEN_STEPS, _OPEN_ROOM)
             wish = (on_open_ground if in_the_open else vehicle.follower).steer(course)
@@ -150,6 +152,9 @@ class Drive:
         old_echoes = self._stood > _LISTEN_AGAIN and len(vehicle.surroundings.sonar.points)
         if (wedged or old_echoes) and not (giving_way or self._retreat):
             self._retreat = vehicle.trail.retreat(scene.now)
+            self._snags.note(scene)
+            if not wedged:  # To stop a little nearer next time is no progress.
+                self._nearest = min(self._nearest, planner.remaining - 2)
         elif self._stood > _STUCK:
             planner.search_again()
         at = min((planner.blocked_at or planner.progress) + _NOSE, len(route.path) - 1)

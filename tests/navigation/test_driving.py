@@ -93,6 +93,12 @@ def test_after_a_long_wait_at_something_low_it_backs_off_to_listen_again(hall):
     assert hall.finish(job).precise and not body.contacts
 
 
+def test_backing_off_to_listen_again_does_not_put_off_the_failure(hall):
+    hall.world.scene.put(Thing("low_box", Pose(4.6, 1.85, math.pi / 2), 1.2, 0.3))
+    delivery = hall.deliver("room")
+    assert delivery.outcome == "failed" and delivery.seconds < 60
+
+
 def test_it_does_not_take_the_echo_of_a_low_bag_for_its_owners_legs(hall):
     add_zone(hall, "open", 0.2, 0.2, 6.0, 3.6)
     hall.world.people.stand(3.9, 2.2, 60.0)

@@ -1,0 +1,26 @@
+import numpy as np
+
+from placecell.daemon.navigation.scene import Scene
+from placecell.daemon.navigation.snags import Snags
+from placecell.drivers.types import STILL, Pose
+
+CABINET, PASSER_BY = (0.3, 0.55), (0.3, -0.55)
+
+
+def scene(now, *things):
+    obstacles = np.array([(*spot, margin, 0.0) for spot, margin in things]).reshape(-1, 4)
+    return Scene(now, None, None, None, Pose(), None, Pose(), STILL, obstacles, None)
+
+
+def margins(snags, seen):
+    return {(x, y): margin for x, y, margin, _ in snags.added_to(seen).obstacles.tolist()}
+
+
+def test_only_what_held_it_twice_keeps_its_room_and_only_while_it_is_there_and_not_for_long():
+    snags, from_afar = Snags(), [(CABINET, 0.0), (PASSER_BY, 0.0)]
+    snags.note(scene(0.0, (CABINET, 0.16)))
+    assert margins(snags, scene(5.0, *from_afar)) == dict(from_afar)
+    snags.note(scene(15.0, (CABINET, 0.16), (PASSER_BY, 0.16)))
+    assert margins(snags, scene(20.0, *from_afar)) == {CABINET: 0.16, PASSER_BY: 0.0}
+    assert margins(snags, scene(20.0)) == {}
+    assert margins(snags, scene(40.0, *from_afar)) == dict(from_afar)
