@@ -36,6 +36,10 @@ class Refused(PlacecellError):
         super().__init__(error.message)
         self.code = error.code
 
+    def __reduce__(self) -> tuple[type["Refused"], tuple[Error]]:
+        """So that it can come back from a pool of processes."""
+        return Refused, (Error(self.code, str(self)),)
+
 
 def _is_malformed(error: Error | None) -> bool:
     """The daemon cannot repeat the id of a command that is too long, nor all of an id that is."""

@@ -28,7 +28,7 @@ from placecell.drivers.errors import PlacecellError
 ROUNDS, PROCESS_ROUNDS = 15, 3
 PAUSE = 0.15
 """After each round, to keep within the daemon's rate limit."""
-SQUARE = [(50.0, 50.0), (51.0, 50.0), (51.0, 51.0), (50.0, 51.0)]
+SQUARE = [(5.0, 5.0), (6.0, 5.0), (6.0, 6.0), (5.0, 6.0)]
 BARE_STATUS = """import sys, zmq
 socket = zmq.Context().socket(zmq.REQ)
 socket.connect(sys.argv[1])
@@ -93,7 +93,7 @@ def _errands(station: str, old_job: int, new_job: int) -> list[tuple[str, p.Comm
         ("cancel", p.Cancel(new_job), ["cancel", str(new_job)]),
         ("feedback", p.Feedback(new_job, "good"), ["feedback", str(new_job), "good"]),
         ("rename a station", p.StationRename(station, station), ["station", "rename", station, station]),
-        ("add a zone", p.ZoneAdd("z", SQUARE), ["zone", "add", "z", "50,50", "51,51"]),
+        ("add a zone", p.ZoneAdd("z", SQUARE), ["zone", "add", "z", "5,5", "6,6"]),
         ("remove a zone", p.ZoneRemove("z"), ["zone", "remove", "z"]),
         ("resume learning", p.LearningResume(), ["learning", "resume"]),
     ]

@@ -1,5 +1,6 @@
 import asyncio
 import inspect
+import pickle
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -97,6 +98,8 @@ def test_motion_quotes_the_boot_and_expires(front, client):
 def test_a_refusal_carries_its_code(client):
     with pytest.raises(Refused, match="nowhere") as refusal:
         client.here("nowhere")
+    copy = pickle.loads(pickle.dumps(refusal.value))
+    assert (copy.code, str(copy)) == (refusal.value.code, str(refusal.value))
     assert refusal.value.code == "not_found"
 
 

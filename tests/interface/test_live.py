@@ -11,6 +11,7 @@ from placecell.daemon import protocol as p
 from placecell.daemon.cli.main import main
 from placecell.daemon.client import Client
 from placecell.drivers.types import STILL
+from placecell.hil.bench.round_trips import INTERFACES, round_trips
 
 pytestmark = pytest.mark.trial
 
@@ -86,3 +87,8 @@ def test_the_python_example_follows_a_drive_to_its_end(live):
             following.kill()
         assert following.returncode == 0
         assert "Arrived at “home”" in following.stdout.read()
+
+
+def test_the_speed_benchmarks_errands_are_accepted_through_every_interface(taught_office):
+    figures = round_trips(taught_office.world.floor, 0, taught_office.lesson.building, past_jobs=10)
+    assert set(figures["add a zone"]) == set(INTERFACES)
