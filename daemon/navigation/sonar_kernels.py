@@ -30,11 +30,15 @@ def _range_in_cone(readings: Floats, disc: int, x: float, y: float, widened: flo
 
 @subkernel
 def _aim(readings: Floats, disc: int, mounts: Floats, pose: Frame) -> None:
+    """The range before was taken from farther back, and must not see through what it heard."""
     x, y, theta = pose
     cos, sin, ahead, left = math.cos(theta), math.sin(theta), mounts[disc, 0], mounts[disc, 1]
+    from_x, from_y = readings[disc, X], readings[disc, Y]
     readings[disc, X], readings[disc, Y] = x + cos * ahead - sin * left, y + sin * ahead + cos * left
     readings[disc, COS] = math.cos(theta + mounts[disc, 2])
     readings[disc, SIN] = math.sin(theta + mounts[disc, 2])
+    dx, dy = readings[disc, X] - from_x, readings[disc, Y] - from_y
+    readings[disc, RANGE_BEFORE] -= max(0.0, readings[disc, COS] * dx + readings[disc, SIN] * dy)
 
 
 @kernel(f"f8[:, ::1](f8[:, ::1], f8[:, ::1], f8[:, ::1], f8[:, ::1], i8, f8, {FRAME})")
