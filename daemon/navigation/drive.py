@@ -153,8 +153,7 @@ class Drive:
         if (wedged or old_echoes) and not (giving_way or self._retreat):
             self._retreat = vehicle.trail.retreat(scene.now)
             self._snags.note(scene)
-            if not wedged:  # To stop a little nearer next time is no progress.
-                self._nearest = min(self._nearest, planner.remaining - 2)
+            self._nearest = min(self._nearest, planner.remaining - 2)  # Stopping a bit nearer is no progress.
         elif self._stood > _STUCK:
             planner.search_again()
         at = min((planner.blocked_at or planner.progress) + _NOSE, len(route.path) - 1)
